@@ -1,0 +1,1 @@
+"""The quantitative library. It knows nothing of HTTP, SQL, Celery or settings."""

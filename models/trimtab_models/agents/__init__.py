@@ -1,0 +1,1 @@
+"""Policies: the interface, the strategies and agents, and how they are stored."""

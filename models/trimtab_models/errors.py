@@ -1,0 +1,21 @@
+"""The library's one error for bad input, and how its causes are worded."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+
+class InputError(ValueError):
+    """The caller's data or settings cannot be used. The message names the cause."""
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    names = list(names)
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:
+    """Pydantic's validation errors on one line, without the offending input."""
+    causes = ((".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")) for error in errors)
+    return "; ".join(f"{field}: {cause}" if field else cause for field, cause in causes)

@@ -1,0 +1,1 @@
+"""Backtests, and what they show about a policy."""

@@ -1,0 +1,96 @@
+"""Runs policies through history on the simulator."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from trimtab_models.agents.decision import Fault, decide, observe
+from trimtab_models.agents.policy import Policy
+from trimtab_models.evidence.metrics import Metrics, measure
+from trimtab_models.market.ledger import Market, Schedule, mark, simulate
+from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.terms import Terms
+from trimtab_models.prices.calendar import decision_rows
+from trimtab_models.prices.panel import Panel
+from trimtab_models.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Run:
+    """A backtest from the start row on, after each day's trades and fees."""
+
+    values: "pd.Series[float]"
+    """Starting from 1 in cash."""
+    weights: pd.DataFrame
+    metrics: Metrics
+    fallbacks: dict[str, int]
+    """How many decisions fell back to equal weight, by cause."""
+
+
+@torch.inference_mode()
+def backtest(
+    panel: Panel,
+    policy: Policy | Mapping[int, Policy],
+    terms: Terms,
+    mandate: Mandate,
+    start: int = 0,
+    progress: Progress = silent,
+) -> Run:
+    """Trade from cash at row `start`. A mapping gives the policy that takes over at each row, from `start` on."""
+    mandate.require_feasible(panel.symbols)
+    policies = {start: policy} if isinstance(policy, Policy) else dict(sorted(policy.items()))
+    rows = start + torch.from_numpy(decision_rows(panel.dates[start:], terms.rebalance))
+    rows = rows[rows + terms.delay < len(panel)][: None if policies[start].rebalances else 1]
+    period = panel.rows(slice(start, None))
+    values, weights = torch.ones(len(period)).double(), torch.zeros(len(period), len(panel.symbols)).double()
+    traded, faults = 0.0, []
+    if len(rows):
+        market, schedule = Market(panel), Schedule.on_rows(rows, terms.delay)
+        decider = _Decider(panel, policies, rows, mandate, progress)
+        at_once = not market.has_gaps and not any(each.reads_holdings for each in policies.values())
+        trades = simulate(market, schedule, weights[0], decider.all() if at_once else decider.one, terms.fee)
+        values, weights = mark(market, schedule, trades, torch.arange(start, len(panel)))
+        traded, faults = float(trades.traded[1:].sum()), decider.faults
+    frame = period.frame(weights.numpy())
+    return Run(
+        values=pd.Series(values.numpy(), frame.index, name="value"),
+        weights=frame,
+        metrics=measure(values.numpy(), panel.periods_per_year, traded),
+        fallbacks=dict(Counter(Fault(fault).name.lower() for fault in faults if fault)),
+    )
+
+
+class _Decider:
+    """Takes a backtest's decisions, each by the policy in charge on its row, and keeps their faults."""
+
+    def __init__(
+        self, panel: Panel, policies: dict[int, Policy], rows: Tensor, mandate: Mandate, progress: Progress
+    ) -> None:
+        self.mandate, self.progress = mandate, progress
+        self.faults: list[int] = []
+        shares = rows.tensor_split(torch.searchsorted(rows, torch.tensor(list(policies)[1:], dtype=torch.long)))
+        self.spells = [
+            (policy, observe(policy, panel, share))
+            for policy, share in zip(policies.values(), shares, strict=True)
+            if len(share)
+        ]
+        self.steps = [(policy, seen, row) for policy, seen in self.spells for row in range(len(seen.fault))]
+
+    def one(self, step: int, holdings: Tensor) -> Tensor:
+        policy, seen, row = self.steps[step]
+        decision = decide(policy, seen.at(row), holdings, self.mandate)
+        self.faults.append(int(decision.fault))
+        self.progress((step + 1) / len(self.steps))
+        return decision.target
+
+    def all(self) -> Tensor:
+        """Every target in one batch, for when holdings cannot matter."""
+        decisions = [
+            decide(policy, seen, torch.zeros(seen.priced.shape).double(), self.mandate) for policy, seen in self.spells
+        ]
+        self.faults = torch.cat([decision.fault for decision in decisions]).tolist()
+        return torch.cat([decision.target for decision in decisions])

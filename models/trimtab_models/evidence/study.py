@@ -1,0 +1,101 @@
+"""Sets a policy's backtest beside the baselines, and says what that shows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from trimtab_models.agents.baselines import BuyAndHold, EqualWeight
+from trimtab_models.agents.policy import Policy
+from trimtab_models.evidence.backtest import Run, backtest
+from trimtab_models.evidence.metrics import Metrics, returns_of
+from trimtab_models.evidence.verdict import Interval, Verdict, sharpe_difference, verdict_on
+from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.terms import Terms
+from trimtab_models.prices.panel import Panel
+from trimtab_models.progress import Progress, silent
+
+SENTENCES: dict[Verdict | None, str] = {
+    "beats_baseline": "Out of sample and after costs, {} beat equal weight by more than luck explains.",
+    "no_evidence": "There is no evidence that {} beats equal weight.",
+    "worse": "Out of sample and after costs, {} did worse than equal weight by more than luck explains.",
+    None: "In-sample: {} was trained on these dates, so these figures are no evidence of skill.",
+}
+NEAR_EQUAL_WEIGHT = 0.01
+"""The mean share of the portfolio that may be placed otherwise, by a policy that is in effect equal weight."""
+
+
+class Evidence(BaseModel):
+    """What a backtest showed, after costs."""
+
+    agent: str
+    summary: str
+    verdict: Verdict | None = Field(description="Null for an in-sample run, which shows nothing.")
+    in_sample: bool
+    in_effect_equal_weight: bool
+    start: date
+    end: date
+    terms: Terms
+    metrics: Metrics
+    baselines: dict[str, Metrics]
+    sharpe_difference: Interval | None
+    fallbacks: dict[str, int] = Field(description="Decisions that fell back to equal weight, by cause.")
+    refits: list[date] = Field(description="In a walk-forward run, the last date that each fit saw.")
+
+
+class Curves(BaseModel):
+    """The value of 1 invested, for the policy and then each baseline."""
+
+    dates: list[date]
+    values: dict[str, list[float]]
+
+
+@dataclass(frozen=True)
+class Study:
+    evidence: Evidence
+    run: Run
+    curves: Curves
+
+
+def study(
+    panel: Panel,
+    policy: Policy | Mapping[int, Policy],
+    terms: Terms,
+    mandate: Mandate,
+    start: int = 0,
+    trained_through: date | None = None,
+    progress: Progress = silent,
+) -> Study:
+    """Backtest a policy and the baselines on the same terms. `trained_through` marks a run as in-sample."""
+    policies = {start: policy} if isinstance(policy, Policy) else policy
+    name, learns = policies[start].name, policies[start].learns
+    run = backtest(panel, policies, terms, mandate, start, progress)
+    baselines = {kind.name: backtest(panel, kind(), terms, mandate, start) for kind in (EqualWeight, BuyAndHold)}
+    equal = baselines[EqualWeight.name]
+    in_sample = learns and trained_through is not None and trained_through > panel.day(start)
+    returns, equal_returns = (returns_of(each.values.to_numpy(np.float64)) for each in (run, equal))
+    difference = sharpe_difference(returns, equal_returns, panel.periods_per_year)
+    verdict = None if in_sample else verdict_on(difference)
+    near = bool((run.weights - equal.weights).abs().sum(axis=1).mean() / 2 < NEAR_EQUAL_WEIGHT)
+    summary = SENTENCES[verdict].format(f"the {name} agent" if learns else name)
+    if name == EqualWeight.name:
+        summary = "Equal weight is the baseline that agents are measured against."
+    evidence = Evidence(
+        agent=name,
+        summary=summary + (" In this test it was in effect equal weight." if near and learns else ""),
+        verdict=verdict,
+        in_sample=in_sample,
+        in_effect_equal_weight=near,
+        start=panel.day(start),
+        end=panel.day(-1),
+        terms=terms,
+        metrics=run.metrics,
+        baselines={label: baseline.metrics for label, baseline in baselines.items()},
+        sharpe_difference=difference,
+        fallbacks=run.fallbacks,
+        refits=[] if isinstance(policy, Policy) or not learns else [panel.day(row) for row in policies],
+    )
+    values = {label: each.values.tolist() for label, each in ({name: run} | baselines).items()}
+    return Study(evidence, run, Curves(dates=panel.dates[start:].tolist(), values=values))

@@ -1,0 +1,44 @@
+"""Tests an agent out of sample: fit on the past, trade what follows, fit again."""
+
+from datetime import date
+
+from trimtab_models.agents.policy import Policy, Training
+from trimtab_models.errors import InputError
+from trimtab_models.evidence.study import Study, study
+from trimtab_models.market.terms import Terms
+from trimtab_models.prices.panel import Panel
+from trimtab_models.progress import Progress, part, silent
+
+FIRST_FIT_SHARE = 0.4
+REFIT_GROWTH = 1.25
+"""Refit when history has grown by this factor. It depends on the past alone, so later rows move no refit."""
+
+
+def first_test_row(panel: Panel, agent: type[Policy], terms: Terms, start: date | None = None) -> int:
+    """The row of `start`; by default 40% of the way in, or later if the agent needs more history."""
+    needed = agent.rows_needed(panel, terms)
+    row = panel.row_from(start) if start else max(int(len(panel) * FIRST_FIT_SHARE), needed - 1)
+    if start and row + 1 < needed:
+        raise InputError(f"{agent.name} needs {needed} rows of prices up to the start, and has {row + 1}")
+    if row + terms.delay + 1 >= len(panel):
+        raise InputError(
+            f"too few rows of prices: of {len(panel)}, {agent.name} trains on {row + 1}, "
+            f"and needs at least {terms.delay + 1} more to be tested on"
+        )
+    return row
+
+
+def walk_forward(
+    panel: Panel, agent: type[Policy], training: Training, start: date | None = None, progress: Progress = silent
+) -> Study:
+    """One unbroken backtest, in which each fit has seen only the closes up to the row where it takes over."""
+    training.mandate.require_feasible(panel.symbols)
+    rows = [first_test_row(panel, agent, training.terms, start)]
+    while agent.learns and (row := int(rows[-1] * REFIT_GROWTH) + 1) + training.terms.delay < len(panel):
+        rows.append(row)
+    share = 0.9 / len(rows)
+    policies = {
+        row: agent.fit(panel.rows(slice(row + 1)), training, part(progress, done * share, (done + 1) * share))
+        for done, row in enumerate(rows)
+    }
+    return study(panel, policies, training.terms, training.mandate, rows[0], progress=part(progress, 0.9, 1))

@@ -1,0 +1,1 @@
+"""The rules of trading: terms, mandates, the simulator, orders and checks."""

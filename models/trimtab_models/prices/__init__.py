@@ -1,0 +1,1 @@
+"""Price files, and the panel that they become."""

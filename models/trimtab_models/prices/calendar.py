@@ -1,0 +1,38 @@
+"""What the dates of a panel say about its rhythm."""
+
+from datetime import date
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Dates = NDArray[np.datetime64]
+Rebalance = Literal["daily", "weekly", "monthly"]
+
+# The longest typical gap between rows, in days, for each number of rows a year.
+SLOW_BARS = ((10, 52), (20, 26), (45, 12), (135, 4), (270, 2))
+
+
+def periods_per_year(dates: Dates) -> int:
+    """252 for weekdays, 365 where both weekend days trade, else 52, 26, 12, 4, 2 or 1."""
+    gap = np.median(np.diff(dates).astype(int)) if len(dates) > 1 else 1
+    if gap > 4:
+        return next((periods for longest, periods in SLOW_BARS if gap <= longest), 1)
+    weekday_shares = np.bincount(_days_from_monday(dates) % 7, minlength=7) / len(dates)
+    return 365 if weekday_shares[5:].min() > 1 / 14 else 252
+
+
+def decision_rows(dates: Dates, rebalance: Rebalance) -> NDArray[np.int64]:
+    """The first row, and then the first of each day, ISO week or month."""
+    period = {"daily": dates, "weekly": _days_from_monday(dates) // 7, "monthly": dates.astype("datetime64[M]")}
+    return np.unique(period[rebalance], return_index=True)[1].astype(np.int64)
+
+
+def trading_days_since(day: date, today: date, *, weekends_trade: bool) -> int:
+    """Trading days after `day`, up to and including `today`. Holidays are unknown, so they count."""
+    first, end = np.datetime64(day) + 1, np.datetime64(today) + 1
+    return max(0, int(np.busday_count(first, end, weekmask="1111111" if weekends_trade else "1111100")))
+
+
+def _days_from_monday(dates: Dates) -> NDArray[np.int64]:
+    return (dates - np.datetime64("1970-01-05")).astype(np.int64)

@@ -1,0 +1,108 @@
+"""Finds the table in a CSV file: its separator, headers, date column and rows."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from itertools import chain, islice
+from operator import itemgetter
+
+import numpy as np
+
+from trimtab_models.errors import InputError
+from trimtab_models.prices.cells import Cells, is_date
+
+LARGEST_UNPACKED = 2**30
+HEAD_ROWS = 100
+
+Row = tuple[int, list[str]]
+"""A line number and its cells."""
+
+
+class Sheet:
+    def __init__(self, name: str, content: bytes) -> None:
+        self.text = _decode(name, content)
+        head = self.text[:200_000].splitlines()[:HEAD_ROWS]
+        self.separator = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in head) > len(head)), ",")
+        self._rows = self._read()
+        rows = list(islice(self._rows, HEAD_ROWS))
+        self.date_position, first = _find_dates(rows)
+        self._rows = chain(rows[first:], self._rows)
+        self.headers = self._headers(rows[:first], rows[first][0])
+        self.width = len(rows[first][1])
+        self.unnamed = [at for at in range(self.date_position + 1, self.width) if at not in self.headers[-1]]
+        if max(self.headers[-1]) >= self.width:
+            raise InputError(f"line {rows[first][0]} has fewer cells than the header")
+
+    def take(self, positions: list[int]) -> tuple[list[int], Cells]:
+        """Each data row's line number, and (rows, 1 + positions) its date and these cells. Call it once."""
+        pick, lines, picked = itemgetter(self.date_position, *positions), [], []
+        footer = None
+        for line, cells in self._rows:
+            if not any(cells[1:]) and not is_date(cells[0]):
+                footer = footer or (line, cells[0])
+                continue
+            if footer:
+                raise InputError(f"line {footer[0]}: {footer[1]!r:.60} is not a row of prices")
+            if len(cells) != self.width:
+                raise InputError(f"line {line} has {len(cells)} cells, and the rows before it have {self.width}")
+            if self.unnamed and any(cells[at].strip() for at in self.unnamed):
+                raise InputError(f"line {line} has a value in a column that has no header")
+            lines.append(line)
+            picked.append(pick(cells))
+        return lines, np.array(picked, dtype=object)
+
+    def _read(self) -> Iterator[Row]:
+        reader = csv.reader(io.StringIO(self.text, newline=""), delimiter=self.separator, skipinitialspace=True)
+        try:
+            yield from ((reader.line_num, cells) for cells in reader if any(cells))
+        except csv.Error as error:
+            raise InputError(f"line {reader.line_num} is not valid CSV: {error}") from None
+
+    def _headers(self, rows: list[Row], first_line: int) -> list[dict[int, str]]:
+        """The filled cells, by position and without the date's, of each row above the data that has any."""
+        headers, label = [], ""
+        for _, cells in rows:
+            filled = {at: cell.strip() for at, cell in enumerate(cells) if cell.strip()}
+            if filled.keys() - {self.date_position}:
+                label = filled.pop(self.date_position, "")
+                headers.append(filled)
+        if not headers:
+            raise InputError(f"there is no header above line {first_line}")
+        if any(map(str.isdigit, label)):
+            raise InputError(f"above line {first_line}, {label!r:.60} is neither a date nor a header")
+        return headers
+
+
+def _decode(name: str, content: bytes) -> str:
+    try:
+        if name.lower().endswith(".gz"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(LARGEST_UNPACKED + 1)
+        if len(content) > LARGEST_UNPACKED:
+            raise InputError(f"it holds more than {LARGEST_UNPACKED >> 20} MiB")
+        return content.decode("utf-8-sig").strip("\r\n")
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"it cannot be unpacked: {error}") from None
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text: save it as CSV UTF-8") from None
+
+
+def _find_dates(rows: list[Row]) -> tuple[int, int]:
+    """The position of the column with the most dates, and the index of the first row of data."""
+    found = [
+        (index, position)
+        for index, (_, cells) in enumerate(rows)
+        for position, cell in enumerate(cells[:20])
+        if len(cells) > 1 and is_date(cell)
+    ]
+    if not found:
+        raise InputError("no column of dates, such as 2024-01-31, was found" if rows else "it is empty")
+    position = int(np.bincount([position for _, position in found]).argmax())
+    dated = [index for index, at in found if at == position]
+    # A title line may hold a date too, but no figures.
+    with_figures = (i for i in dated if sum(any(map(str.isdigit, cell)) for cell in rows[i][1]) > 1)
+    first = next(with_figures, dated[0])
+    while first - 1 in dated:
+        first -= 1
+    return position, first
