@@ -1,0 +1,1 @@
+"""The Trimtab service: REST API, dashboard and commands."""

@@ -1,0 +1,88 @@
+"""Writes and reads the log."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+from sqlalchemy import event, func, insert, select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from trimtab import clock
+from trimtab.audit import chain
+from trimtab.audit.schemas import EventView
+from trimtab.audit.tables import Event
+from trimtab.db import Database, take_turn
+from trimtab.errors import ConflictError, ForbiddenError, UnavailableError
+
+SYSTEM = "system:trimtab"
+"""The actor of what nobody asked for. No user's name holds a colon."""
+
+
+def record(session: Session, actor: str, action: str, subject: str, /, **data: Any) -> None:
+    """Log an event. It is chained as the transaction commits, so both happen or neither does."""
+    if "events" not in session.info:
+        event.listen(session, "before_commit", _append)
+    entry = {"actor": actor, "action": action, "subject": subject, "data": to_jsonable_python(data)}
+    session.info.setdefault("events", []).append(entry)
+
+
+@contextmanager
+def attempt(database: Database, actor: str, action: str, subject: str, /, **data: Any) -> Iterator[Session]:
+    """A transaction whose refusal is logged as `action`, in a transaction of its own."""
+    try:
+        with database.write() as session:
+            yield session
+    except (ForbiddenError, ConflictError) as refusal:
+        with database.write() as session:
+            record(session, actor, action, subject, cause=str(refusal), status=refusal.status, **data)
+        raise
+
+
+def events_about(session: Session, subject: str) -> list[EventView]:
+    """The latest hundred, newest first."""
+    query = select(Event).filter_by(subject=subject).order_by(Event.seq.desc()).limit(100)
+    return [EventView.of(row) for row in session.scalars(query)]
+
+
+def all_events(database: Database) -> Iterator[list[Event]]:
+    """The log as it stands now, in batches. No transaction stays open between them, so writers never wait."""
+    with database.read() as session:
+        last = session.scalar(select(func.max(Event.seq))) or 0
+    query = select(Event).where(Event.seq <= last).order_by(Event.seq).limit(500)
+    batch: list[Event] = []
+    while True:
+        with database.read() as session:
+            batch = list(session.scalars(query.where(Event.seq > batch[-1].seq) if batch else query))
+        if not batch:
+            return
+        yield batch
+
+
+def verify(database: Database) -> chain.Verification:
+    return chain.verify(
+        (row.line, {"seq": row.seq, "action": row.action, "subject": row.subject, "hash": row.hash})
+        for batch in all_events(database)
+        for row in batch
+    )
+
+
+def _append(session: Session) -> None:
+    session.flush()
+    try:
+        # The head is read in its own statement, after the lock, or concurrent writers would fork the chain.
+        take_turn(session, "audit")
+        head = session.execute(select(Event.seq, Event.hash).order_by(Event.seq.desc()).limit(1)).first()
+        seq, digest = head or (0, chain.GENESIS)
+        rows = []
+        for entry in session.info["events"]:
+            seq += 1
+            time = clock.now().isoformat(timespec="microseconds")
+            line, digest = chain.seal({"seq": seq, "time": time, **entry, "previous": digest})
+            rows.append(
+                {"seq": seq, "action": entry["action"], "subject": entry["subject"], "hash": digest, "line": line}
+            )
+        session.execute(insert(Event), rows)
+    except DBAPIError as error:
+        raise UnavailableError("the audit log cannot be written, so nothing was changed") from error

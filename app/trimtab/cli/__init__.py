@@ -1,0 +1,1 @@
+"""The `trimtab` command. Commands import what they need when they run, so that each starts quickly."""

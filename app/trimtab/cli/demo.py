@@ -1,0 +1,28 @@
+import typer
+
+from trimtab.cli.connection import migrated_database
+from trimtab.cli.output import AsJson, emit, progress_bar
+from trimtab.cli.service import Host, Port, listen, run_server
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(host: Host = "127.0.0.1", port: Port = 8000, as_json: AsJson = False) -> None:
+    """Train on 20 US stocks, leave a proposal waiting, and serve it."""
+    listener, url = listen(host, port)
+
+    from trimtab.cli.demo_desk import set_up
+    from trimtab.settings import Settings
+
+    database = migrated_database()
+    with progress_bar("Training and testing an agent on 20 US stocks") as progress:
+        users, proposal_id = set_up(database, Settings(), progress)
+    result = {"url": url, "proposal_id": proposal_id, "users": [user.model_dump() for user in users]}
+    lines = [
+        f"\nTrimtab is serving at {url}",
+        f"A proposal is waiting at {url}/proposals/{proposal_id}\n",
+        *(f"  {user.name:<13} password {user.password}   API token {user.token}" for user in users),
+        "\nSign in as demo-officer to decide on it. Ctrl+C stops the server.\n",
+    ]
+    run_server(database, listener, lambda: emit(as_json, result, *lines))

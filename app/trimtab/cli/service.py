@@ -1,0 +1,105 @@
+"""The commands that run the service."""
+
+import logging
+import secrets
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from typer import Option
+
+from trimtab.cli.connection import migrated_database
+from trimtab.cli.output import AsJson, emit
+
+if TYPE_CHECKING:
+    from trimtab.db import Database
+
+app = typer.Typer()
+
+QUEUES = ["gpu", "cpu"]
+Host = Annotated[str, Option(help="The address to listen on.")]
+Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
+
+
+@app.command()
+def serve(host: Host = "127.0.0.1", port: Port = 8000, as_json: AsJson = False) -> None:
+    """Run the API and the dashboard, and a worker if no broker is set."""
+    listener, url = listen(host, port)
+    run_server(migrated_database(), listener, lambda: emit(as_json, {"url": url}, f"Trimtab is serving at {url}"))
+
+
+@app.command()
+def worker(
+    queue: Annotated[Literal["gpu", "cpu"] | None, Option(help="Take only this queue. By default, both.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run jobs: from the broker if one is set, else from the job table."""
+    from trimtab.settings import Settings
+
+    migrated_database().engine.dispose()
+    queues: list[str] = [queue] if queue else QUEUES
+    emit(as_json, {"queues": queues}, f"Taking jobs from: {', '.join(queues)}")
+    if Settings().broker():
+        from trimtab_workers.celery_worker import work
+
+        work(queues)
+    else:
+        from trimtab_workers.embedded import supervised
+
+        with supervised(queues), suppress(KeyboardInterrupt):
+            while True:
+                time.sleep(3600)
+
+
+@app.command()
+def migrate(as_json: AsJson = False) -> None:
+    """Bring the database to this release's schema."""
+    from trimtab.schema import head
+
+    migrated_database()
+    emit(as_json, {"revision": head()}, f"The database is at revision {head()}.")
+
+
+@app.command("secrets")
+def generate_secrets(folder: Annotated[Path, typer.Argument(file_okay=False)], as_json: AsJson = False) -> None:
+    """Write random passwords for Postgres and Redis, keeping any that exist."""
+    folder.mkdir(parents=True, exist_ok=True)
+    missing = [path for path in (folder / "database_password", folder / "broker_password") if not path.exists()]
+    for path in missing:
+        path.write_text(secrets.token_hex(24))
+    (folder / "redis.conf").write_text(f'requirepass {(folder / "broker_password").read_text().strip()}\nsave ""\n')
+    emit(as_json, {"generated": [path.name for path in missing]}, f"The secrets are in {folder}.")
+
+
+def listen(host: str, port: int) -> tuple[socket.socket, str]:
+    """Take the port before any slow work, so that a clash is reported at once."""
+    ipv6 = ":" in host
+    listener = socket.create_server((host, port), family=socket.AF_INET6 if ipv6 else socket.AF_INET, backlog=2048)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener, f"http://{f'[{host}]' if ipv6 else host}:{listener.getsockname()[1]}"
+
+
+def run_server(database: "Database", listener: socket.socket, announce: Callable[[], None]) -> None:
+    import torch
+    import uvicorn
+
+    from trimtab.main import create_app
+    from trimtab.settings import Settings
+    from trimtab_workers.embedded import supervised
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    # A proposal's tensors are tiny, and requests already run side by side.
+    torch.set_num_threads(1)
+    # Uvicorn raises the signal again once it has shut down. As an exit, that lets the worker be stopped in order.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    settings = Settings()
+    server = uvicorn.Server(uvicorn.Config(create_app(settings, database), log_config=None))
+    with nullcontext() if settings.broker() else supervised(QUEUES), suppress(KeyboardInterrupt):
+        announce()
+        server.run([listener])

@@ -1,0 +1,1 @@
+"""The pages. They call the same services as the REST routes."""

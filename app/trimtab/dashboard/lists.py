@@ -1,0 +1,66 @@
+"""The queue, and the lists of proposals, models and events."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from trimtab.audit.schemas import EventView
+from trimtab.audit.tables import Event
+from trimtab.dashboard.rendering import pages, render
+from trimtab.dashboard.visitor import Visitor
+from trimtab.portfolios.tables import Portfolio
+from trimtab.proposals.lifecycle import lapse_outdated
+from trimtab.proposals.schemas import ProposalSummary
+from trimtab.proposals.tables import Proposal
+from trimtab.registry.schemas import ModelSummary
+from trimtab.registry.tables import Model
+from trimtab.web import Db, Name, Paged, where_given
+
+router = pages()
+
+
+@router.get("/")
+def queue(request: Request, _: Visitor, database: Db) -> Response:
+    lapse_outdated(database)
+    with database.read() as session:
+
+        def in_state(table: type[Proposal | Model], state: str) -> list[Any]:
+            return list(session.scalars(select(table).filter_by(state=state).order_by(table.id)))
+
+        pending, approved = in_state(Proposal, "pending"), in_state(Proposal, "approved")
+        return render(
+            request,
+            "queue.html",
+            models=in_state(Model, "pending"),
+            names=_names(session),
+            pending=pending,
+            approved=approved,
+        )
+
+
+@router.get("/proposals")
+def proposals(request: Request, _: Visitor, database: Db, paging: Paged) -> Response:
+    lapse_outdated(database)
+    with database.read() as session:
+        page = paging.of(session, select(Proposal), Proposal.id, ProposalSummary.model_validate)
+        return render(request, "proposals.html", page=page, names=_names(session))
+
+
+@router.get("/models")
+def models(request: Request, _: Visitor, database: Db, paging: Paged) -> Response:
+    with database.read() as session:
+        page = paging.of(session, select(Model), Model.id, ModelSummary.model_validate)
+        return render(request, "models.html", page=page, names=_names(session))
+
+
+@router.get("/log")
+def log(request: Request, _: Visitor, database: Db, paging: Paged, subject: Name | None = None) -> Response:
+    with database.read() as session:
+        page = paging.of(session, where_given(select(Event), subject=subject), Event.seq, EventView.of)
+    return render(request, "log.html", page=page, subject=subject)
+
+
+def _names(session: Session) -> dict[str, str]:
+    return dict(session.execute(select(Portfolio.id, Portfolio.name)).all())

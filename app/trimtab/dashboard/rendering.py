@@ -1,0 +1,94 @@
+"""Turns templates into pages, and errors into pages too."""
+
+from collections.abc import Callable, Coroutine
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from pydantic import ValidationError
+
+from trimtab.dashboard.visitor import csrf_token, secret_of
+from trimtab.errors import ConflictError, ForbiddenError, UnauthenticatedError
+from trimtab.problems import EXPECTED, problem_of
+from trimtab_models.evidence import report
+
+REFUSALS = (ValidationError, ForbiddenError, ConflictError)
+"""What a form can meet that is best shown on its own page, with what was typed kept."""
+
+HEADERS = {
+    # Plotly writes inline styles. No page runs an inline script.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+    "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def price(amount: Decimal) -> str:
+    """Two decimals, or as many as show five digits of a small price."""
+    return f"{amount:,.{max(2, 4 - amount.adjusted()) if amount < 10 else 2}f}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M} UTC"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:].rstrip(".") + "."
+
+
+TEMPLATES = Environment(
+    loader=ChoiceLoader([PackageLoader("trimtab.dashboard"), report.TEMPLATES]),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+TEMPLATES.globals.update(report.TEMPLATE_GLOBALS)
+TEMPLATES.filters.update(
+    money="{:,.2f}".format,
+    percent="{:z.2%}".format,
+    quantity=lambda amount: f"{amount.normalize():,f}",
+    words=lambda code: code.replace("_", " "),
+    price=price,
+    moment=moment,
+    sentence=sentence,
+)
+
+
+def render(request: Request, template: str, error: Exception | None = None, **context: Any) -> HTMLResponse:
+    """A page. With an error, it shows the cause at the top and has the error's status."""
+    problem = problem_of(error) if error else None
+    shared = {"user": getattr(request.state, "user", None), "csrf": csrf_token(secret_of(request)), "problem": problem}
+    page = TEMPLATES.get_template(template).render(shared | {"path": request.url.path} | context)
+    return HTMLResponse(page, problem.status if problem else 200, HEADERS)
+
+
+def redirect(path: str) -> RedirectResponse:
+    return RedirectResponse(path, status_code=303)
+
+
+class PageRoute(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            try:
+                return await handler(request)
+            except UnauthenticatedError:
+                return redirect("/sign-in?" + urlencode({"next": request.url.path}))
+            except EXPECTED as error:
+                return render(request, "error.html", error)
+
+        return handle
+
+
+def pages() -> APIRouter:
+    return APIRouter(route_class=PageRoute, include_in_schema=False)

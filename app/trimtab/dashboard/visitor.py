@@ -1,0 +1,51 @@
+"""Who is at the browser, and whether a form really came from one of our pages."""
+
+import hmac
+from hashlib import sha256
+from typing import Annotated
+
+from fastapi import Depends, Form, Request, Response
+
+from trimtab.auth import service as auth
+from trimtab.auth.tables import User
+from trimtab.errors import ForbiddenError
+from trimtab.web import Db
+
+COOKIE = "trimtab_session"
+
+
+def secret_of(request: Request) -> str:
+    """The session's secret or, before signing in, a random value that only anchors the CSRF token."""
+    return request.cookies.get(COOKIE, "")
+
+
+def keep(request: Request, response: Response, secret: str) -> Response:
+    response.set_cookie(COOKIE, secret, httponly=True, samesite="lax", secure=request.url.scheme == "https")
+    return response
+
+
+def csrf_token(secret: str) -> str:
+    """Another site can make the browser send the cookie, but can neither read it nor derive this from it."""
+    return hmac.new(secret.encode(), b"csrf", sha256).hexdigest()
+
+
+async def require_csrf(request: Request, csrf: Annotated[str, Form()] = "") -> None:
+    secret = secret_of(request)
+    if not secret or not hmac.compare_digest(csrf.encode(), csrf_token(secret).encode()):
+        raise ForbiddenError("this form is out of date, or came from another site: load the page again")
+
+
+def _signed_in(request: Request, database: Db) -> User:
+    user = request.state.user = auth.authenticate(database, secret_of(request), "session")
+    return user
+
+
+Visitor = Annotated[User, Depends(_signed_in)]
+
+
+async def _posting(user: Visitor, _: Annotated[None, Depends(require_csrf)]) -> User:
+    return user
+
+
+Poster = Annotated[User, Depends(_posting)]
+"""A visitor whose form carries the right CSRF token."""

@@ -1,0 +1,1 @@
+"""Uploaded prices, in immutable versions."""

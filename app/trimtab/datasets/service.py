@@ -1,0 +1,103 @@
+"""Stores prices, and gives them back as panels."""
+
+from datetime import timedelta
+from functools import reduce
+from threading import Lock
+
+from cachetools import LRUCache, cached
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from trimtab import clock
+from trimtab.audit import service as audit
+from trimtab.datasets import chunks
+from trimtab.datasets.schemas import DatasetView, VersionView
+from trimtab.datasets.tables import Dataset, DatasetVersion
+from trimtab.db import fetch
+from trimtab.errors import UnavailableError
+from trimtab_models.errors import InputError
+from trimtab_models.prices.panel import Panel
+from trimtab_models.prices.reader import notes_on
+from trimtab_models.prices.updates import additions, overlay
+
+EARLIEST_TIME_ZONE = timedelta(hours=14)
+CACHED_CELLS = 30_000_000
+
+
+def create_dataset(session: Session, *, actor: str, name: str, prices: Panel) -> Dataset:
+    dataset = Dataset(id=clock.new_id("ds"), name=name, version=1)
+    session.add(dataset)
+    session.flush()
+    version = _add_version(session, actor, dataset, previous_digest="", added=prices, whole=prices)
+    audit.record(session, actor, "dataset.created", dataset.id, name=name, **version.model_dump())
+    return dataset
+
+
+def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Panel) -> Dataset:
+    """Make a new version that also holds these prices."""
+    dataset = fetch(session, Dataset, dataset_id, lock=True)
+    previous = version_of(session, dataset.id, dataset.version)
+    stored = panel_of(session, previous)
+    added = additions(stored, prices)
+    dataset.version += 1
+    version = _add_version(session, actor, dataset, previous.digest, added, whole=overlay([stored, added]))
+    change = {"prices": int(added.priced.sum()), "first": added.day(0), "last": added.day(-1)}
+    audit.record(session, actor, "dataset.appended", dataset.id, added=change, **version.model_dump())
+    return dataset
+
+
+def version_of(session: Session, dataset_id: str, version: int) -> DatasetVersion:
+    return session.get_one(DatasetVersion, (dataset_id, version))
+
+
+def hold_latest(session: Session, dataset_id: str) -> DatasetVersion:
+    """The latest version, which stays the latest until the transaction ends."""
+    number = select(Dataset.version).filter_by(id=dataset_id).with_for_update(read=True)
+    return version_of(session, dataset_id, session.execute(number).scalar_one())
+
+
+@cached(
+    LRUCache(CACHED_CELLS, getsizeof=lambda panel: panel.close.size),
+    key=lambda _, version, symbols=None: (version.digest, symbols),
+    lock=Lock(),
+)
+def panel_of(session: Session, version: DatasetVersion, symbols: tuple[str, ...] | None = None) -> Panel:
+    """A version's prices, or those of some of its assets, checked against its digest."""
+    if symbols:
+        return panel_of(session, version).select(symbols)
+    query = select(DatasetVersion.chunk).filter_by(dataset_id=version.dataset_id).order_by(DatasetVersion.version)
+    stored = session.scalars(query.limit(version.version)).all()
+    if reduce(chunks.next_digest, stored, "") != version.digest:
+        raise UnavailableError(f"the stored prices of {version.dataset_id} are damaged: restore them from a backup")
+    return overlay([chunks.unpack(chunk) for chunk in stored])
+
+
+def view(session: Session, dataset: Dataset) -> DatasetView:
+    latest = VersionView.model_validate(version_of(session, dataset.id, dataset.version))
+    return DatasetView(id=dataset.id, name=dataset.name, **dict(latest))
+
+
+def _add_version(
+    session: Session, actor: str, dataset: Dataset, previous_digest: str, added: Panel, whole: Panel
+) -> VersionView:
+    # A row dated in the future would make old prices look fresh.
+    if added.day(-1) > (clock.now() + EARLIEST_TIME_ZONE).date():
+        raise InputError(f"there is a price on {added.day(-1)}, which is in the future")
+    chunk = chunks.pack(added)
+    version = DatasetVersion(
+        dataset_id=dataset.id,
+        version=dataset.version,
+        chunk=chunk,
+        digest=chunks.next_digest(previous_digest, chunk),
+        assets=list(whole.symbols),
+        dates=len(whole),
+        first=whole.day(0),
+        last=whole.day(-1),
+        periods_per_year=whole.periods_per_year,
+        notes=notes_on(whole),
+        created_by=actor,
+        created_at=clock.now(),
+    )
+    session.add(version)
+    session.flush()
+    return VersionView.model_validate(version)

@@ -1,0 +1,83 @@
+"""Connections, transactions and locks.
+
+A request commits once. It locks the portfolio first, then the dataset, and the audit chain last.
+"""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import datetime
+from typing import Any, TypeVar
+
+from sqlalchemy import URL, Connection, create_engine, event, func, select
+from sqlalchemy.orm import Session
+
+from trimtab import clock
+from trimtab.columns import Base, Instant
+from trimtab.errors import NotFoundError
+
+Row = TypeVar("Row", bound=Base)
+
+# WAL is reported to corrupt, rarely, under concurrent writers before this release.
+SAFE_WAL = sqlite3.sqlite_version_info >= (3, 51, 3)
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        embedded = url.get_backend_name() == "sqlite"
+        options: dict[str, Any] = (
+            {"connect_args": {"timeout": 30, "isolation_level": None}}
+            if embedded
+            else {"connect_args": {"connect_timeout": 5}, "isolation_level": "READ COMMITTED", "pool_pre_ping": True}
+        )
+        self.engine = create_engine(url, pool_size=10, max_overflow=10, hide_parameters=True, **options)
+        self._writer = self.engine.execution_options(writes=True)
+        # SQLite's writers wait by sleeping and retrying; within one process a lock hands over at once.
+        self._turn = threading.Lock() if embedded else nullcontext()
+        if embedded:
+            event.listen(self.engine, "connect", _configure_sqlite)
+            event.listen(self.engine, "begin", _begin_sqlite)
+
+    def read(self) -> Session:
+        """A session to use in a `with` block, which changes nothing."""
+        return Session(self.engine)
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        """One transaction, committed when the block ends well. Never open another session inside it."""
+        with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+
+def fetch(session: Session, table: type[Row], key: str, *, lock: bool = False) -> Row:
+    """The row with this id. With `lock`, as it is once other writers have finished with it."""
+    # FOR NO KEY UPDATE, on Postgres: it does not block the inserts whose foreign keys point here.
+    locking = {"key_share": True} if lock else None
+    row = session.get(table, key, with_for_update=locking, populate_existing=lock) if key.isprintable() else None
+    if row is None:
+        raise NotFoundError(f"there is no {table.__name__.lower()} {key!r:.80}")
+    return row
+
+
+def take_turn(session: Session, name: str) -> None:
+    """Hold a named lock until the transaction ends. A SQLite writer already holds the whole database."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
+
+
+def shared_time(session: Session) -> datetime:
+    """The database's clock, on which processes on different hosts agree."""
+    if session.get_bind().dialect.name == "postgresql":
+        time: datetime = session.execute(select(func.clock_timestamp(type_=Instant))).scalar_one()
+        return time
+    return clock.now()
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute(f"PRAGMA journal_mode = {'WAL' if SAFE_WAL else 'TRUNCATE'}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN")

@@ -1,0 +1,1 @@
+"""What each kind of job asks for and does. A kind is one file, and an entry in `catalog`."""

@@ -1,0 +1,64 @@
+"""Backtests an agent, a strategy or a registered model, and registers nothing."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+from sqlalchemy.orm import Session
+
+from trimtab.db import Database, fetch
+from trimtab.job_kinds.base import Inputs, JobRequest, Store
+from trimtab.jobs.schemas import JobResult, Queue
+from trimtab.registry import service as registry
+from trimtab.registry.tables import Model
+from trimtab.web import Name
+from trimtab_models.agents.artifact import Manifest
+from trimtab_models.agents.catalog import policy_class
+from trimtab_models.agents.policy import Policy
+from trimtab_models.evidence.study import study
+from trimtab_models.evidence.walk_forward import first_test_row, walk_forward
+from trimtab_models.progress import Progress
+
+
+class Backtest(JobRequest):
+    """An agent is walked forward. A strategy or a model is replayed, by default from the first row."""
+
+    kind: Literal["backtest"]
+    agent: Name | None = Field(
+        None, description="An agent or a strategy. By default, direct.", examples=["equal-weight"]
+    )
+    model_id: Name | None = Field(None, description="A registered model, in place of `agent`.")
+
+    @model_validator(mode="after")
+    def _names_one_policy(self) -> Self:
+        if self.agent and self.model_id:
+            raise ValueError("give agent or model_id, not both")
+        return self
+
+    @property
+    def _agent(self) -> type[Policy]:
+        return policy_class(self.agent or "direct")
+
+    def admit(self, session: Session, inputs: Inputs) -> Queue:
+        if self.model_id:
+            fetch(session, Model, self.model_id)
+        elif self._agent.learns:
+            first_test_row(inputs.panel, self._agent, inputs.training.terms, self.start)
+            return "gpu"
+        inputs.panel.row_from(self.start)
+        return "cpu"
+
+    def run(self, database: Database, inputs: Inputs, progress: Progress) -> Store:
+        panel, terms, mandate = inputs.panel, inputs.training.terms, inputs.training.mandate
+        if self.model_id:
+            with database.read() as session:
+                model = fetch(session, Model, self.model_id)
+                policy, trained = (
+                    registry.load_policy(model),
+                    Manifest.model_validate_json(model.manifest).trained_through,
+                )
+            done = study(panel, policy, terms, mandate, panel.row_from(self.start), trained, progress)
+        elif self._agent.learns:
+            done = walk_forward(panel, self._agent, inputs.training, self.start, progress)
+        else:
+            done = study(panel, self._agent(), terms, mandate, panel.row_from(self.start), progress=progress)
+        return lambda *_: JobResult(curves=done.curves, **dict(done.evidence))

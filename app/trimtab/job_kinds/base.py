@@ -1,0 +1,50 @@
+"""What every kind of job has."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+
+from pydantic import Field
+from sqlalchemy.orm import Session
+
+from trimtab.datasets import service as datasets
+from trimtab.db import Database
+from trimtab.jobs.schemas import JobResult, Queue
+from trimtab.jobs.tables import Job
+from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.tables import Portfolio
+from trimtab.web import Body, Name
+from trimtab_models.agents.policy import Training
+from trimtab_models.prices.panel import Panel
+from trimtab_models.progress import Progress
+
+Store = Callable[[Session, Job], JobResult]
+"""Stores what a job made, in the transaction that ends it, and gives its result."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    panel: Panel
+    training: Training
+
+
+class JobRequest(Body):
+    portfolio_id: Name = Field(examples=["pf_0665a1c2b3d4e5f6a7b8c9"])
+    seed: int = Field(0, ge=0, lt=2**32)
+    start: date | None = Field(None, description="Where the test begins. By default 40% of the way through the prices.")
+
+    def inputs(self, session: Session, portfolio: Portfolio, dataset_version: int, mandate_version: int) -> Inputs:
+        version = datasets.version_of(session, portfolio.dataset_id, dataset_version)
+        mandate = portfolios.mandate_of(session, portfolio, mandate_version)
+        return Inputs(
+            datasets.panel_of(session, version, portfolio.symbols), Training(portfolio.terms, mandate, self.seed)
+        )
+
+    @abstractmethod
+    def admit(self, session: Session, inputs: Inputs) -> Queue:
+        """Refuse at once what cannot work, or name the queue for it."""
+
+    @abstractmethod
+    def run(self, database: Database, inputs: Inputs, progress: Progress) -> Store:
+        """Do the work, with no transaction open."""

@@ -1,0 +1,28 @@
+from typing import Annotated
+
+from fastapi import APIRouter, BackgroundTasks, Body, Request
+
+from trimtab.auth.dependencies import Manager
+from trimtab.idempotency import Once
+from trimtab.job_kinds.catalog import AnyRequest, submit
+from trimtab.jobs.schemas import JobView
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+EXAMPLE = {"kind": "train", "portfolio_id": "pf_0665a1c2b3d4e5f6a7b8c9", "agent": "direct"}
+
+
+@router.post("", status_code=202)
+def submit_job(
+    request: Annotated[AnyRequest, Body(examples=[EXAMPLE])],
+    user: Manager,
+    once: Once,
+    http: Request,
+    later: BackgroundTasks,
+) -> JobView:
+    """Queue a job. It is accepted even while the broker is down."""
+    job = once(
+        request, JobView, lambda session: JobView.model_validate(submit(session, actor=user.name, request=request))
+    )
+    later.add_task(http.app.state.broker.publish, job.id, job.queue)
+    return job

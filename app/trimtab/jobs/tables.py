@@ -1,0 +1,36 @@
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from trimtab.columns import Base, Json
+
+MOVES = {
+    "queued": {"running", "cancelled"},
+    "running": {"succeeded", "failed", "cancelled", "queued"},
+}
+
+
+class Job(Base):
+    __tablename__ = "jobs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[str]
+    request: Mapped[dict[str, Any]] = mapped_column(Json(dict[str, Any]))
+    portfolio_id: Mapped[str] = mapped_column(ForeignKey("portfolios.id"), index=True)
+    dataset_version: Mapped[int]
+    mandate_version: Mapped[int]
+    queue: Mapped[str]
+    state: Mapped[str] = mapped_column(index=True)
+    progress: Mapped[float]
+    attempt: Mapped[int]
+    """Raised by each claim. A worker's writes count only while it is unchanged."""
+    due_at: Mapped[datetime]
+    """When the sweeper next acts: a running job's lease ends, or a queued one is published again."""
+    result: Mapped[dict[str, Any] | None] = mapped_column(Json(dict[str, Any]), deferred=True)
+    model_id: Mapped[str | None]
+    error: Mapped[str | None]
+    requested_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
+    created_at: Mapped[datetime]
+    finished_at: Mapped[datetime | None]

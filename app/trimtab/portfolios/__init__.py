@@ -1,0 +1,1 @@
+"""Portfolios, with their versioned holdings and mandates."""

@@ -1,0 +1,46 @@
+from fastapi import APIRouter
+from sqlalchemy import select
+
+from trimtab.auth.dependencies import Anyone, Manager
+from trimtab.db import fetch
+from trimtab.idempotency import Once
+from trimtab.portfolios import service
+from trimtab.portfolios.schemas import HoldingsView, MandateChange, NewPortfolio, PortfolioView
+from trimtab.portfolios.tables import Holdings, Portfolio
+from trimtab.web import Db, Page, Paged
+
+router = APIRouter(prefix="/v1/portfolios", tags=["portfolios"])
+
+
+@router.post("", status_code=201)
+def open_portfolio(request: NewPortfolio, user: Manager, once: Once) -> PortfolioView:
+    """Open a portfolio on a dataset, with its present cash and positions."""
+    return once(
+        request, PortfolioView, lambda session: service.open_portfolio(session, actor=user.name, request=request)
+    )
+
+
+@router.get("")
+def list_portfolios(_: Anyone, database: Db, paging: Paged) -> Page[PortfolioView]:
+    with database.read() as session:
+        return paging.of(session, select(Portfolio), Portfolio.id, lambda portfolio: service.view(session, portfolio))
+
+
+@router.get("/{portfolio_id}")
+def get_portfolio(portfolio_id: str, _: Anyone, database: Db) -> PortfolioView:
+    with database.read() as session:
+        return service.view(session, fetch(session, Portfolio, portfolio_id))
+
+
+@router.get("/{portfolio_id}/holdings")
+def list_holdings(portfolio_id: str, _: Anyone, database: Db, paging: Paged) -> Page[HoldingsView]:
+    """Every version of the holdings, the latest first."""
+    with database.read() as session:
+        query = select(Holdings).filter_by(portfolio_id=fetch(session, Portfolio, portfolio_id).id)
+        return paging.of(session, query, Holdings.version, HoldingsView.model_validate)
+
+
+@router.post("/{portfolio_id}/mandate")
+def change_mandate(portfolio_id: str, change: MandateChange, user: Anyone, database: Db) -> PortfolioView:
+    """Risk officers only. A pending proposal lapses."""
+    return service.change_mandate(database, user=user, portfolio_id=portfolio_id, change=change)

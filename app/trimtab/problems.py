@@ -1,0 +1,62 @@
+"""Renders every error as RFC 9457 problem details."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field, ValidationError
+from sqlalchemy import exc
+from starlette.exceptions import HTTPException
+
+from trimtab.errors import ServiceError
+from trimtab_models.errors import InputError, describe_invalid
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+DATABASE_DOWN = (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError)
+EXPECTED = (ServiceError, InputError, RequestValidationError, HTTPException, *DATABASE_DOWN)
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str = Field(examples=["Conflict"])
+    status: int = Field(examples=[409])
+    detail: str = Field(description="The cause, for a person to read.", examples=["the digest is not this proposal's"])
+
+
+_BODY = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "401 no valid token, 403 not allowed, 404, 409 wrong state, 413, 422 bad input", **_BODY},
+    503: {"description": "The database or the log cannot be written", **_BODY},
+}
+
+
+def problem_of(error: Exception) -> Problem:
+    if isinstance(error, ServiceError):
+        status, detail = error.status, str(error)
+    elif isinstance(error, InputError):
+        status, detail = 422, str(error)
+    elif isinstance(error, RequestValidationError | ValidationError):
+        status, detail = 422, describe_invalid(error.errors())
+    elif isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    elif isinstance(error, DATABASE_DOWN):
+        log.error("the database is unavailable: %s", error)
+        status, detail = 503, "the database is unavailable: try again"
+    else:
+        status, detail = 500, "an unexpected error, which the server has logged"
+    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail.encode(errors="replace").decode())
+
+
+def install(app: FastAPI) -> None:
+    async def render(_: Request, error: Exception) -> JSONResponse:
+        problem = problem_of(error)
+        headers = {"WWW-Authenticate": "Bearer"} if problem.status == 401 else getattr(error, "headers", None)
+        return JSONResponse(problem.model_dump(), problem.status, headers, MEDIA_TYPE)
+
+    for kind in (*EXPECTED, Exception):
+        app.add_exception_handler(kind, render)

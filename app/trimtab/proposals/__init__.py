@@ -1,0 +1,1 @@
+"""Proposed rebalances, the decisions on them, their orders and their fills."""

@@ -1,0 +1,87 @@
+from functools import partial
+
+from fastapi import APIRouter, Response
+from sqlalchemy import select
+
+from trimtab.auth.dependencies import Anyone, Manager
+from trimtab.idempotency import Once
+from trimtab.proposals import decisions, fills, lifecycle, release, service
+from trimtab.proposals.schemas import (
+    Approval,
+    Cancellation,
+    FillReport,
+    NewProposal,
+    ProposalState,
+    ProposalSummary,
+    ProposalView,
+    Rejection,
+)
+from trimtab.proposals.tables import Proposal
+from trimtab.web import Config, Db, Name, Page, Paged, where_given
+
+router = APIRouter(prefix="/v1", tags=["proposals"])
+
+
+class Csv(Response):
+    media_type = "text/csv"
+
+
+@router.post("/portfolios/{portfolio_id}/proposals", status_code=201)
+def propose(
+    portfolio_id: str, user: Manager, once: Once, settings: Config, body: NewProposal | None = None
+) -> ProposalView:
+    """Propose a rebalance. A model fault gives an equal-weight proposal with its cause, never an error."""
+    return once(
+        None, ProposalView, partial(service.propose, settings=settings, actor=user.name, portfolio_id=portfolio_id)
+    )
+
+
+@router.get("/proposals")
+def list_proposals(
+    _: Anyone, database: Db, paging: Paged, portfolio_id: Name | None = None, state: ProposalState | None = None
+) -> Page[ProposalSummary]:
+    lifecycle.lapse_outdated(database)
+    with database.read() as session:
+        query = where_given(select(Proposal), portfolio_id=portfolio_id, state=state)
+        return paging.of(session, query, Proposal.id, ProposalSummary.model_validate)
+
+
+@router.get("/proposals/{proposal_id}")
+def get_proposal(proposal_id: str, _: Anyone, database: Db) -> ProposalView:
+    return service.get(database, proposal_id)
+
+
+@router.post("/proposals/{proposal_id}/approve")
+def approve_proposal(proposal_id: str, approval: Approval, user: Anyone, database: Db) -> ProposalView:
+    """A risk officer who did not request it approves it. With no orders, it is filled at once."""
+    return decisions.approve(database, user=user, proposal_id=proposal_id, approval=approval)
+
+
+@router.post("/proposals/{proposal_id}/reject")
+def reject_proposal(proposal_id: str, rejection: Rejection, user: Anyone, database: Db) -> ProposalView:
+    """Risk officers only."""
+    return decisions.reject(database, user=user, proposal_id=proposal_id, reason=rejection.reason)
+
+
+@router.post("/proposals/{proposal_id}/cancel")
+def cancel_proposal(proposal_id: str, cancellation: Cancellation, user: Anyone, database: Db) -> ProposalView:
+    """Risk officers only. Withdraws the unfilled rest of an approved proposal."""
+    return decisions.cancel(database, user=user, proposal_id=proposal_id, cancellation=cancellation)
+
+
+@router.get("/proposals/{proposal_id}/orders.csv", response_class=Csv)
+def download_orders(proposal_id: str, user: Anyone, database: Db) -> Csv:
+    """The unfilled rest of the orders, while approved and unexpired. Every download is logged."""
+    orders = release.release_orders(database, actor=user.name, proposal_id=proposal_id)
+    return Csv(
+        orders,
+        headers={"Content-Disposition": f'attachment; filename="{proposal_id}.csv"', "Cache-Control": "no-store"},
+    )
+
+
+@router.post("/proposals/{proposal_id}/fills")
+def report_fills(proposal_id: str, report: FillReport, user: Manager, once: Once) -> ProposalView:
+    """Book what the broker did. The proposal is filled once every order is complete, or the report is final."""
+    return once(
+        report, ProposalView, partial(fills.report_fills, actor=user.name, proposal_id=proposal_id, report=report)
+    )

@@ -1,0 +1,140 @@
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from trimtab.web import Body, Name, Reasoned, View
+from trimtab_models.market.book import Book, Order, Quote, Side
+from trimtab_models.market.checks import Check
+from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.money import Amount, NonNegative, Positive
+from trimtab_models.market.terms import Terms
+
+ProposalState = Literal["pending", "approved", "rejected", "lapsed", "filled", "cancelled"]
+FallbackCause = Literal[
+    "no_approved_model",
+    "model_unloadable",
+    "missing_inputs",
+    "inputs_out_of_range",
+    "model_error",
+    "model_timeout",
+    "invalid_output",
+]
+
+
+class NewProposal(Body):
+    """Empty: a proposal follows from the portfolio's prices, holdings, mandate and model."""
+
+
+class Approval(Reasoned):
+    digest: Name = Field(description="The digest of the proposal as it was seen.")
+    override: bool = Field(False, description="Needed when the proposal says `needs_override`.")
+
+
+class Rejection(Reasoned):
+    digest: Name | None = Field(None, description="Not needed.")
+    override: bool = Field(False, description="Not needed.")
+
+
+class Cancellation(Reasoned):
+    broker_confirmed: bool = Field(
+        False, description="The broker has pulled the orders. Needed once they are released."
+    )
+
+
+class NewFill(Body):
+    symbol: Name = Field(examples=["SPY"])
+    side: Side
+    quantity: Positive = Field(examples=["40"])
+    price: Positive = Field(examples=["512.31"])
+    fee: NonNegative = Field(Decimal(0), examples=["2.05"])
+    execution_id: Name | None = Field(None, description="The broker's id. A fill that repeats one counts once.")
+
+
+class FillReport(Body):
+    fills: list[NewFill]
+    final: bool = Field(False, description="Nothing more will be filled.")
+    prices_confirmed: bool = Field(False, description="Needed for a price over twice or under half its order's.")
+
+    @model_validator(mode="after")
+    def _reports_something(self) -> Self:
+        if not self.fills and not self.final:
+            raise ValueError("there are no fills, and the report is not final")
+        return self
+
+
+class FillView(View):
+    id: str
+    execution_id: str | None
+    symbol: str
+    side: Side
+    quantity: Amount
+    price: Amount
+    fee: Amount
+    reported_by: str
+    reported_at: datetime
+
+
+class NumberedOrder(Order):
+    id: str = Field(description="Stable, so that an order system can refuse a duplicate.")
+
+
+class Header(View):
+    id: str
+    portfolio_id: str
+    source: Literal["model", "fallback"]
+    fallback_cause: FallbackCause | None
+    paper: bool = Field(description="The mandate accepts prices of any age, so these orders are not for trading.")
+    dataset_version: int
+    holdings_version: int
+    mandate_version: int
+    appointment: int = Field(description="How many times the serving model had changed.")
+    requested_by: str
+    created_at: datetime
+    expires_at: datetime
+
+
+class Content(Header):
+    """All that an approval is bound to."""
+
+    fallback_detail: str | None
+    model_id: str | None = Field(description="The model in service, even if it failed.")
+    model_digest: str | None
+    dataset_digest: str
+    as_of: date = Field(description="The date of the closes that it uses.")
+    weekends_trade: bool
+    mandate: Mandate
+    terms: Terms
+    cash: Amount
+    positions: dict[str, Amount]
+    quotes: dict[str, Quote]
+    value: Amount
+    weights: dict[str, float] = Field(description="The target. The rest is cash.", examples=[{"SPY": 0.6, "TLT": 0.4}])
+    current_weights: dict[str, float]
+    equal_weights: dict[str, float] = Field(description="What the fallback would target.")
+    resulting_weights: dict[str, float] = Field(description="After whole lots and fees.")
+    left_out: list[str] = Field(description="Assets without a price or enough history, which are kept as they are.")
+    orders: list[NumberedOrder] = Field(description="A preview, until the proposal is approved.")
+    cost: Amount = Field(description="The expected fees.")
+    sold_share: float = Field(description="The share of the positions' value that the orders sell.")
+    needs_override: bool = Field(description="It is a fallback that sells over a quarter of the positions.")
+    checks: list[Check]
+
+    @property
+    def book(self) -> Book:
+        return Book(self.cash, self.positions, self.quotes)
+
+
+class ProposalSummary(Header):
+    state: ProposalState
+    digest: str
+    decided_by: str | None
+    decided_at: datetime | None
+    reason: str | None = Field(description="Why it was approved or rejected, or why it lapsed.")
+    released_at: datetime | None
+
+
+class ProposalView(Content, ProposalSummary):
+    fills: list[FillView]
+    unfilled: dict[str, Amount] = Field(description="The quantity of each order that no fill has covered.")

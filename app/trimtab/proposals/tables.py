@@ -1,0 +1,61 @@
+from datetime import datetime
+from decimal import Decimal
+
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from trimtab.columns import Base
+
+MOVES = {
+    "pending": {"approved", "rejected", "lapsed"},
+    "approved": {"filled", "cancelled"},
+}
+OPEN = text("state IN ('pending', 'approved')")
+
+
+class Proposal(Base):
+    """`content` is immutable. The columns above `state` repeat parts of it, for queries."""
+
+    __tablename__ = "proposals"
+    __table_args__ = (
+        Index("uq_proposals_open", "portfolio_id", unique=True, postgresql_where=OPEN, sqlite_where=OPEN),
+        Index(None, "portfolio_id", "id"),
+    )
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[str] = mapped_column(deferred=True)
+    digest: Mapped[str]
+    """The SHA-256 of `content`."""
+    portfolio_id: Mapped[str] = mapped_column(ForeignKey("portfolios.id"))
+    dataset_version: Mapped[int]
+    holdings_version: Mapped[int]
+    mandate_version: Mapped[int]
+    appointment: Mapped[int]
+    source: Mapped[str]
+    fallback_cause: Mapped[str | None]
+    paper: Mapped[bool]
+    requested_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
+    created_at: Mapped[datetime]
+    expires_at: Mapped[datetime]
+
+    state: Mapped[str] = mapped_column(index=True)
+    decided_by: Mapped[str | None] = mapped_column(ForeignKey("users.name"))
+    decided_at: Mapped[datetime | None]
+    reason: Mapped[str | None]
+    released_at: Mapped[datetime | None]
+
+
+class Fill(Base):
+    __tablename__ = "fills"
+    __table_args__ = (UniqueConstraint("proposal_id", "execution_id"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    proposal_id: Mapped[str] = mapped_column(ForeignKey("proposals.id"))
+    execution_id: Mapped[str | None]
+    symbol: Mapped[str]
+    side: Mapped[str]
+    quantity: Mapped[Decimal]
+    price: Mapped[Decimal]
+    fee: Mapped[Decimal]
+    reported_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
+    reported_at: Mapped[datetime]

@@ -1,0 +1,1 @@
+"""Trained models, their approvals, and which one served when."""

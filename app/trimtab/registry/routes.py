@@ -1,0 +1,86 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import AwareDatetime
+from sqlalchemy import select
+
+from trimtab.auth.dependencies import Anyone
+from trimtab.db import fetch
+from trimtab.errors import NotFoundError
+from trimtab.portfolios.tables import Portfolio
+from trimtab.registry import service
+from trimtab.registry.schemas import AppointmentView, ModelApproval, ModelState, ModelSummary, ModelView
+from trimtab.registry.tables import Appointment, Model
+from trimtab.web import Db, Name, Page, Paged, Reasoned, where_given
+from trimtab_models.evidence.study import Curves
+
+router = APIRouter(prefix="/v1", tags=["models"])
+
+
+@router.get("/models")
+def list_models(
+    _: Anyone, database: Db, paging: Paged, portfolio_id: Name | None = None, state: ModelState | None = None
+) -> Page[ModelSummary]:
+    with database.read() as session:
+        query = where_given(select(Model), portfolio_id=portfolio_id, state=state)
+        return paging.of(session, query, Model.id, ModelSummary.model_validate)
+
+
+@router.get("/models/{model_id}")
+def get_model(model_id: str, _: Anyone, database: Db) -> ModelView:
+    """A model, with its out-of-sample evidence."""
+    with database.read() as session:
+        return service.view(fetch(session, Model, model_id))
+
+
+@router.get("/models/{model_id}/curves")
+def get_model_curves(model_id: str, _: Anyone, database: Db) -> Curves:
+    """Its out-of-sample equity curve, beside the baselines'."""
+    with database.read() as session:
+        return fetch(session, Model, model_id).curves
+
+
+@router.post("/models/{model_id}/approve")
+def approve_model(model_id: str, approval: ModelApproval, user: Anyone, database: Db) -> ModelView:
+    """A risk officer who did not submit its job puts it into service."""
+    return service.approve(database, user=user, model_id=model_id, approval=approval)
+
+
+@router.post("/models/{model_id}/reject")
+def reject_model(model_id: str, request: Reasoned, user: Anyone, database: Db) -> ModelView:
+    """Risk officers only."""
+    return service.reject(database, user=user, model_id=model_id, reason=request.reason)
+
+
+@router.post("/models/{model_id}/retire")
+def retire_model(model_id: str, request: Reasoned, user: Anyone, database: Db) -> ModelView:
+    """Risk officers only. It never serves again."""
+    return service.retire(database, user=user, model_id=model_id, reason=request.reason)
+
+
+@router.post("/models/{model_id}/rollback")
+def roll_back_to_model(model_id: str, request: Reasoned, user: Anyone, database: Db) -> ModelView:
+    """A risk officer who did not submit its job puts this superseded model back into service."""
+    return service.roll_back(database, user=user, model_id=model_id, reason=request.reason)
+
+
+@router.get("/portfolios/{portfolio_id}/model")
+def get_serving_model(
+    portfolio_id: str,
+    _: Anyone,
+    database: Db,
+    at: Annotated[AwareDatetime | None, Query(description="A past time with its zone. By default, now.")] = None,
+) -> AppointmentView:
+    """Which model served, who decided so, and why. 404 before the first approval."""
+    with database.read() as session:
+        if found := service.appointment(session, fetch(session, Portfolio, portfolio_id).id, at):
+            return AppointmentView.model_validate(found)
+    raise NotFoundError("no model had been approved for this portfolio by then")
+
+
+@router.get("/portfolios/{portfolio_id}/appointments")
+def list_appointments(portfolio_id: str, _: Anyone, database: Db, paging: Paged) -> Page[AppointmentView]:
+    """Every change of the serving model, the latest first."""
+    with database.read() as session:
+        query = select(Appointment).filter_by(portfolio_id=fetch(session, Portfolio, portfolio_id).id)
+        return paging.of(session, query, Appointment.number, AppointmentView.model_validate)

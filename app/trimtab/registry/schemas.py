@@ -1,0 +1,44 @@
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from trimtab.web import Reasoned, View
+from trimtab_models.agents.artifact import Manifest
+from trimtab_models.evidence.study import Evidence
+from trimtab_models.evidence.verdict import Verdict
+
+ModelState = Literal["pending", "serving", "superseded", "rejected", "retired"]
+
+
+class ModelApproval(Reasoned):
+    override: bool = Field(False, description="Needed when the verdict is `worse`, and otherwise ignored.")
+
+
+class ModelSummary(View):
+    id: str
+    portfolio_id: str
+    version: int = Field(description="Counts the portfolio's models, from 1.")
+    state: ModelState
+    agent: str = Field(examples=["direct"])
+    verdict: Verdict
+    digest: str
+    dataset_version: int
+    mandate_version: int
+    job_id: str
+    requested_by: str
+    created_at: datetime
+
+
+class ModelView(ModelSummary):
+    policy: Manifest | None = Field(description="Settings, seed, dates and code version. Null if it is damaged.")
+    evidence: Evidence
+
+
+class AppointmentView(View):
+    model_id: str | None = Field(description="Null when the model was retired, and none took over.")
+    model_version: int | None
+    action: Literal["approved", "rolled_back", "retired"]
+    decided_by: str
+    reason: str
+    since: datetime

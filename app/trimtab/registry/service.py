@@ -1,0 +1,164 @@
+"""Registers models, and records who put each into service or took it out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from trimtab import clock
+from trimtab.audit import service as audit
+from trimtab.auth.roles import Role
+from trimtab.auth.service import require_role, require_second_person
+from trimtab.auth.tables import User
+from trimtab.db import Database, fetch
+from trimtab.errors import ConflictError
+from trimtab.jobs.service import WORKER
+from trimtab.jobs.tables import Job
+from trimtab.portfolios import service as portfolios
+from trimtab.registry.schemas import ModelApproval, ModelSummary, ModelView
+from trimtab.registry.tables import MOVES, Appointment, Model
+from trimtab.states import require_move
+from trimtab_models.agents.artifact import Artifact, Manifest
+from trimtab_models.agents.policy import Policy
+from trimtab_models.errors import InputError
+from trimtab_models.evidence.study import Curves, Evidence
+
+
+def register(session: Session, job: Job, *, artifact: Artifact, evidence: Evidence, curves: Curves) -> Model:
+    """Add the next version to the job's portfolio, which must be locked."""
+    latest = session.scalar(select(func.max(Model.version)).filter_by(portfolio_id=job.portfolio_id)) or 0
+    model = Model(
+        id=clock.new_id("mdl"),
+        portfolio_id=job.portfolio_id,
+        version=latest + 1,
+        state="pending",
+        agent=evidence.agent,
+        verdict=evidence.verdict,
+        digest=artifact.digest,
+        manifest=artifact.manifest_json,
+        weights=artifact.weights,
+        evidence=evidence,
+        curves=curves,
+        dataset_version=job.dataset_version,
+        mandate_version=job.mandate_version,
+        job_id=job.id,
+        requested_by=job.requested_by,
+        created_at=clock.now(),
+    )
+    session.add(model)
+    audit.record(session, WORKER, "model.registered", model.id, **dict(view(model)))
+    return model
+
+
+def approve(database: Database, *, user: User, model_id: str, approval: ModelApproval) -> ModelView:
+    """Put a pending model into service."""
+    with _decision(database, user, model_id, "approve", approval.reason) as (session, model):
+        require_second_person(session, user, model.requested_by)
+        if model.state != "pending":
+            raise ConflictError(f"model {model.id} is {model.state}, and only a pending model can be approved")
+        if model.verdict == "worse" and not approval.override:
+            raise ConflictError("this model did worse than equal weight: approving it needs override")
+        _serve(session, model, user, "approved", approval.reason, override=model.verdict == "worse")
+        return view(model)
+
+
+def roll_back(database: Database, *, user: User, model_id: str, reason: str) -> ModelView:
+    """Put a superseded model back into service."""
+    with _decision(database, user, model_id, "rollback", reason) as (session, model):
+        require_second_person(session, user, model.requested_by)
+        if model.state != "superseded":
+            raise ConflictError(f"model {model.id} is {model.state}, and only a superseded model can serve again")
+        _serve(session, model, user, "rolled_back", reason)
+        return view(model)
+
+
+def reject(database: Database, *, user: User, model_id: str, reason: str) -> ModelView:
+    with _decision(database, user, model_id, "reject", reason) as (session, model):
+        _move(session, model, "rejected", user, "rejected", reason)
+        return view(model)
+
+
+def retire(database: Database, *, user: User, model_id: str, reason: str) -> ModelView:
+    """Take a model out of use for good. If it was serving, proposals fall back to equal weight."""
+    with _decision(database, user, model_id, "retire", reason) as (session, model):
+        if model.state == "serving":
+            _appoint(session, model.portfolio_id, None, user, "retired", reason)
+        _move(session, model, "retired", user, "retired", reason)
+        return view(model)
+
+
+def appointment(session: Session, portfolio_id: str, at: datetime | None = None) -> Appointment | None:
+    """The appointment in force now, or at a past time."""
+    query = select(Appointment).filter_by(portfolio_id=portfolio_id).order_by(Appointment.number.desc()).limit(1)
+    return session.scalar(query.where(Appointment.since <= at) if at else query)
+
+
+def load_policy(model: Model) -> Policy:
+    """The model's policy, once its stored bytes have been checked against its digest."""
+    artifact = Artifact(model.manifest, model.weights)
+    if artifact.digest != model.digest:
+        raise InputError("its manifest is damaged: the SHA-256 is not the one recorded")
+    return artifact.load()
+
+
+def manifest_of(model: Model) -> Manifest | None:
+    """None if it is damaged: the model must still be shown, so that it can be retired."""
+    artifact = Artifact(model.manifest, model.weights)
+    with suppress(InputError):
+        return artifact.manifest if artifact.digest == model.digest else None
+    return None
+
+
+def view(model: Model) -> ModelView:
+    return ModelView(policy=manifest_of(model), evidence=model.evidence, **dict(ModelSummary.model_validate(model)))
+
+
+@contextmanager
+def _decision(
+    database: Database, user: User, model_id: str, tried: str, reason: str
+) -> Iterator[tuple[Session, Model]]:
+    with audit.attempt(database, user.name, "model.refused", model_id, tried=tried, reason=reason) as session:
+        portfolios.lock(session, fetch(session, Model, model_id).portfolio_id)
+        require_role(user, Role.RISK_OFFICER)
+        yield session, fetch(session, Model, model_id, lock=True)
+
+
+def _serve(session: Session, model: Model, user: User, action: str, reason: str, **data: object) -> None:
+    try:
+        load_policy(model)
+    except InputError as error:
+        raise ConflictError(f"model {model.id} cannot serve: {error}") from None
+    for old in session.scalars(select(Model).filter_by(portfolio_id=model.portfolio_id, state="serving")):
+        _move(session, old, "superseded", user, "superseded", reason, by=model.id)
+    _move(session, model, "serving", user, action, reason, **data)
+    _appoint(session, model.portfolio_id, model, user, action, reason)
+
+
+def _move(session: Session, model: Model, to: str, user: User, action: str, reason: str, **data: object) -> None:
+    require_move(MOVES, f"model {model.id}", model.state, to)
+    model.state = to
+    facts = {
+        "portfolio_id": model.portfolio_id,
+        "version": model.version,
+        "digest": model.digest,
+        "verdict": model.verdict,
+    }
+    audit.record(session, user.name, f"model.{action}", model.id, reason=reason, **facts, **data)
+
+
+def _appoint(session: Session, portfolio_id: str, model: Model | None, user: User, action: str, reason: str) -> None:
+    previous = appointment(session, portfolio_id)
+    session.add(
+        Appointment(
+            portfolio_id=portfolio_id,
+            number=previous.number + 1 if previous else 1,
+            model_id=model and model.id,
+            model_version=model and model.version,
+            action=action,
+            decided_by=user.name,
+            reason=reason,
+            since=clock.now(),
+        )
+    )

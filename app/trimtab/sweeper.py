@@ -1,0 +1,42 @@
+"""The chores that nobody requests. Every API process runs them, and locks make each happen once."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+
+from trimtab.db import Database
+from trimtab.jobs import service as jobs
+from trimtab.jobs.broker import Broker
+from trimtab.proposals.lifecycle import lapse_outdated
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN = 2
+
+
+def sweep(database: Database, broker: Broker) -> None:
+    lapse_outdated(database)
+    for job in jobs.sweep(database):
+        if not broker.publish(job.id, job.queue):
+            break
+
+
+@contextmanager
+def sweeping(database: Database, broker: Broker) -> Iterator[None]:
+    stop = Event()
+
+    def run() -> None:
+        while not stop.wait(SECONDS_BETWEEN):
+            try:
+                sweep(database, broker)
+            except Exception:
+                log.exception("the sweep failed, and will be tried again")
+
+    thread = Thread(target=run, name="sweeper", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(timeout=10)

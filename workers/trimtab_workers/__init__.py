@@ -1,0 +1,1 @@
+"""The job runner, with its Celery and embedded front ends."""

@@ -1,0 +1,73 @@
+"""The front end without a broker: a child process that polls the job table.
+
+Celery's own database and file transports lose the running task when a worker dies.
+"""
+
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from trimtab.db import Database
+from trimtab.errors import UnavailableError
+from trimtab.jobs import service as jobs
+from trimtab.settings import Settings
+from trimtab_workers.runner import run_job
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25
+
+
+@contextmanager
+def supervised(queues: list[str]) -> Iterator[None]:
+    """Keep one worker process alive for the length of the block."""
+    stop = Event()
+
+    def supervise() -> None:
+        while not stop.is_set():
+            # -P keeps modules in the current folder from shadowing the installed ones.
+            command = [sys.executable, "-P", "-m", __name__, *queues]
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr, start_new_session=True) as child:
+                while child.poll() is None and not stop.wait(POLL_SECONDS):
+                    pass
+            if not stop.wait(1):
+                log.warning("the worker ended with code %s, and is started again", child.returncode)
+
+    thread = Thread(target=supervise, name="supervisor", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _end_with_parent() -> None:
+    """The parent holds the other end of standard input, which closes however the parent ends."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+def _poll(queues: list[str]) -> None:
+    settings = Settings()
+    database = Database(settings.database())
+    while True:
+        try:
+            while job_id := jobs.oldest_queued(database, queues):
+                run_job(database, settings, job_id)
+        except (SQLAlchemyError, UnavailableError) as error:
+            log.warning("the worker cannot use the database: %s", error)
+        time.sleep(POLL_SECONDS)
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="%(asctime)s %(levelname)s worker: %(message)s")
+    Thread(target=_end_with_parent, daemon=True).start()
+    _poll(sys.argv[1:])

@@ -1,0 +1,92 @@
+"""Runs one job, for Celery and the embedded worker alike."""
+
+import logging
+import os
+import time
+from datetime import timedelta
+from threading import Event, Thread
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from trimtab.db import Database, fetch
+from trimtab.errors import UnavailableError
+from trimtab.job_kinds.catalog import REQUESTS
+from trimtab.jobs import service as jobs
+from trimtab.jobs.tables import Job
+from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.tables import Portfolio
+from trimtab.problems import DATABASE_DOWN
+from trimtab.settings import Settings
+from trimtab_models.errors import InputError
+from trimtab_models.progress import Progress, silent
+
+log = logging.getLogger(__name__)
+
+
+class StoppedError(Exception):
+    """The job is no longer this worker's to run."""
+
+
+class Heartbeat(Thread):
+    """Renews the lease, stores progress, and stops work that was cancelled or has run out of time."""
+
+    def __init__(self, database: Database, claim: jobs.Claim, timeout: float, watcher: Progress) -> None:
+        super().__init__(name="heartbeat", daemon=True)
+        self.database, self.claim, self.timeout, self.watcher = database, claim, timeout, watcher
+        self.done, self.stopped, self.finished = 0.0, False, Event()
+
+    def progress(self, done: float) -> None:
+        if self.stopped:
+            raise StoppedError
+        self.done = done
+        self.watcher(done)
+
+    def run(self) -> None:
+        lease, deadline = self.claim.lease.total_seconds(), time.monotonic() + self.timeout
+        while not self.stopped and not self.finished.wait(min(1.0, lease / 5)):
+            try:
+                if time.monotonic() > deadline:
+                    jobs.fail(self.database, self.claim, f"it ran for more than {self.timeout:g} seconds")
+                self.stopped = not jobs.renew(self.database, self.claim, self.done)
+            except (SQLAlchemyError, UnavailableError) as error:
+                log.warning("the lease of job %s was not renewed: %s", self.claim.job_id, error)
+        if not self.finished.wait(lease):
+            # Hung work never asks whether to stop. Whatever started this process starts another.
+            log.error("job %s does not stop, so this worker ends", self.claim.job_id)
+            os._exit(1)
+
+
+def run_job(database: Database, settings: Settings, job_id: str, watcher: Progress = silent) -> None:
+    """Claim the job, if it is still waiting, and take it to its end."""
+    claim = jobs.claim(database, job_id, timedelta(seconds=settings.lease_seconds))
+    if claim is None:
+        return
+    heartbeat = Heartbeat(database, claim, settings.job_timeout_seconds, watcher)
+    heartbeat.start()
+    try:
+        _work(database, claim, heartbeat.progress)
+    except StoppedError:
+        log.info("job %s was stopped", job_id)
+    except DATABASE_DOWN:
+        log.exception("job %s lost the database, and is retried when its lease ends", job_id)
+    except InputError as error:
+        jobs.fail(database, claim, str(error))
+    except Exception as error:
+        log.exception("job %s failed", job_id)
+        jobs.fail(database, claim, f"{error!r:.500}")
+    finally:
+        heartbeat.finished.set()
+        heartbeat.join()
+
+
+def _work(database: Database, claim: jobs.Claim, progress: Progress) -> None:
+    with database.read() as session:
+        queued = fetch(session, Job, claim.job_id)
+        request, portfolio = REQUESTS.validate_python(queued.request), fetch(session, Portfolio, queued.portfolio_id)
+        inputs = request.inputs(session, portfolio, queued.dataset_version, queued.mandate_version)
+    store = request.run(database, inputs, progress)
+    with database.write() as session:
+        portfolios.lock(session, request.portfolio_id)
+        if job := jobs.still_claimed(session, claim):
+            job.result, job.progress = store(session, job).model_dump(mode="json"), 1
+            jobs.move(session, job, "succeeded", jobs.WORKER)
