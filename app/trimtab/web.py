@@ -5,7 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
-from sqlalchemy import Select
+from sqlalchemy import BigInteger, Select, literal
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from trimtab.db import Database
@@ -70,12 +70,12 @@ class Paging:
         more = str(getattr(rows[self.limit - 1], key.key)) if len(rows) > self.limit else None
         return Page(items=[view(row) for row in rows[: self.limit]], next=more)
 
-    def _position(self, key: InstrumentedAttribute[Any]) -> int | str | None:
+    def _position(self, key: InstrumentedAttribute[Any]) -> object:
         if key.type.python_type is not int:
             return self.cursor
         if not (self.cursor and self.cursor.isdecimal() and len(self.cursor) < 19):
             raise InputError("cursor: it must be the `next` of an earlier page")
-        return int(self.cursor)
+        return literal(int(self.cursor), BigInteger)
 
 
 def where_given(query: Select[Any], **values: object) -> Select[Any]:

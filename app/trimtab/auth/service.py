@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Literal
 
 from pwdlib import PasswordHash
-from sqlalchemy import delete, func, or_, select
+from sqlalchemy import delete, or_, select
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -32,7 +32,7 @@ def add_user(session: Session, *, actor: str, name: str, roles: Iterable[Role]) 
     if not USER_NAME.fullmatch(name):
         raise InputError("a user's name has up to 64 letters and digits, with . @ + ' - or spaces between them")
     take_turn(session, "users")
-    if session.scalar(select(User.name).where(func.lower(User.name) == func.lower(name))):
+    if name.casefold() in map(str.casefold, session.scalars(select(User.name))):
         raise ConflictError(f"there is already a user named {name}")
     user = User(name=name, roles=sorted(set(roles)), created_by=actor, created_at=clock.now())
     audit.record(session, actor, "user.created", name, roles=user.roles)

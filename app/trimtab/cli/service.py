@@ -94,6 +94,7 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     from trimtab_workers.embedded import supervised
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("alembic").setLevel(logging.WARNING)
     # A proposal's tensors are tiny, and requests already run side by side.
     torch.set_num_threads(1)
     # Uvicorn raises the signal again once it has shut down. As an exit, that lets the worker be stopped in order.

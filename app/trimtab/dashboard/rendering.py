@@ -47,8 +47,6 @@ TEMPLATES = Environment(
     loader=ChoiceLoader([PackageLoader("trimtab.dashboard"), report.TEMPLATES]),
     autoescape=True,
     undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
     auto_reload=False,
 )
 TEMPLATES.globals.update(report.TEMPLATE_GLOBALS)

@@ -18,8 +18,8 @@ from trimtab_models.evidence.walk_forward import first_test_row, walk_forward
 from trimtab_models.progress import Progress, part
 
 REFITTED = (
-    " The model that would serve was then refitted on all the prices, up to {}. "
-    "The figures test the method on earlier fits, not those final weights."
+    "After this test the model was refitted on all the prices, up to {}, and that fit is the one that serves. "
+    "The figures come from earlier fits: they test the method, not the final weights."
 )
 
 
@@ -42,7 +42,7 @@ class Train(JobRequest):
         artifact = Artifact.pack(agent.fit(panel, training, part(progress, 0.85, 1)), panel, training)
         evidence = study.evidence
         if agent.learns:
-            evidence = evidence.model_copy(update={"summary": evidence.summary + REFITTED.format(panel.day(-1))})
+            evidence = evidence.model_copy(update={"note": REFITTED.format(panel.day(-1))})
 
         def store(session: Session, job: Job) -> JobResult:
             job.model_id = registry.register(session, job, artifact=artifact, evidence=evidence, curves=study.curves).id

@@ -1,6 +1,7 @@
 """Where training runs, and how its updates are replayed there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -14,6 +15,20 @@ def pick_device(name: str | None) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("the device cuda was asked for, and torch finds no GPU")
     return torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums then run in one order, so a seed gives the same bits on any number of cores.
+
+    These tensors are small: a second thread gains about a third on an idle machine, and loses more on a busy one.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def replayed(update: Callable[[], None], device: torch.device) -> Callable[[], None]:

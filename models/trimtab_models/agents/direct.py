@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from trimtab_models.agents import features as feature_module
-from trimtab_models.agents.devices import pick_device, replayed
+from trimtab_models.agents.devices import one_thread, pick_device, replayed
 from trimtab_models.agents.features import Features, FeatureSet, familiar_range, outside
 from trimtab_models.agents.policy import Policy, Prepared, Training
 from trimtab_models.errors import InputError
@@ -116,9 +116,9 @@ class Trainer:
         with torch.no_grad():
             self.baseline = self.held_back_returns(trust=0.0)
         self.risk = max(float(self.baseline.std()), 1e-6)
-        self.rate = torch.tensor(settings.learning_rate, device=self.device)
+        self.learning_rate = torch.tensor(settings.learning_rate, device=self.device)
         self.optimiser = torch.optim.Adam(
-            self.network.values(), self.rate, fused=True, capturable=self.device.type == "cuda"
+            self.network.values(), self.learning_rate, fused=True, capturable=self.device.type == "cuda"
         )
 
     def returns(self, starts: Tensor, steps: int, trust: float = 1.0) -> Tensor:
@@ -136,8 +136,8 @@ class Trainer:
         )
         return trades.growth[1:] - 1
 
-    def update(self) -> None:
-        """One step up the mean-variance utility that has the Sharpe ratio's gradient at `settings.sharpe`.
+    def backward(self) -> None:
+        """Take the gradient of the mean-variance utility that agrees with the Sharpe ratio at `settings.sharpe`.
 
         Unlike the ratio itself, it is unbiased in small batches and never rewards risk after losses.
         """
@@ -147,6 +147,9 @@ class Trainer:
         penalty = self.settings.decay * self.network["linear"].square().sum()
         penalty = penalty + self.settings.hidden_decay * self.network["out"].square().sum()
         (penalty - utility.sum()).backward()
+
+    def update(self) -> None:
+        self.backward()
         self.optimiser.step()
 
     def draw_starts(self) -> Tensor:
@@ -163,7 +166,7 @@ class Trainer:
         update = replayed(self.update, self.device)
         for done, starts in enumerate(self.draw_starts()):
             self.starts.copy_(starts)
-            self.rate.fill_(self.settings.learning_rate * (1 - done / self.settings.updates))
+            self.learning_rate.fill_(self.settings.learning_rate * (1 - done / self.settings.updates))
             update()
             progress((done + 1) / self.settings.updates)
 
@@ -203,6 +206,7 @@ class Direct(Policy):
         return FeatureSet(panel.periods_per_year).warm_up + terms.delay + 6 * Settings.folds * stride_of(panel, terms)
 
     @classmethod
+    @one_thread()
     def fit(
         cls, panel: Panel, training: Training, progress: Progress = silent, settings: Settings | None = None
     ) -> Self:
@@ -232,8 +236,10 @@ class Direct(Policy):
     def summary(self) -> str:
         trust, t = self.config["trust"], self.config["held_back_t"]
         if not trust:
-            return f"It holds equal weight: on held-back data its signal showed no reliable gain (t = {t:.1f})."
-        return f"It follows its signal at {trust:.0%} of full strength, given its gain on held-back data (t = {t:.1f})."
+            return f"It holds equal weight: on held-back data its signal showed no reliable gain (t = {t:z.1f})."
+        return (
+            f"It follows its signal at {trust:.0%} of full strength, given its gain on held-back data (t = {t:z.1f})."
+        )
 
     def prepare(self, history: Panel, rows: Tensor) -> Prepared:
         if not 2 / 3 <= history.periods_per_year / self.features.periods_per_year <= 3 / 2:

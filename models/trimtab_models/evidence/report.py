@@ -15,7 +15,7 @@ STATIC = Path(str(files("trimtab_models.evidence") / "static"))
 PLOTLY_SCRIPT = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
 
 METRIC_FORMATS = {
-    "annual_return": ("Return a year", "{:.1%}"),
+    "annual_return": ("Mean return a year", "{:.1%}"),
     "volatility": ("Volatility", "{:.1%}"),
     "downside_deviation": ("Downside deviation", "{:.1%}"),
     "sharpe": ("Sharpe ratio", "{:.2f}"),
@@ -23,7 +23,7 @@ METRIC_FORMATS = {
     "max_drawdown": ("Deepest drawdown", "{:.1%}"),
     "calmar": ("Calmar ratio", "{:.2f}"),
     "positive_share": ("Periods up", "{:.1%}"),
-    "gain_loss_ratio": ("Mean gain over mean loss", "{:.2f}"),
+    "gain_loss_ratio": ("Mean gain to loss", "{:.2f}"),
     "omega": ("Omega ratio", "{:.2f}"),
     "turnover": ("Turnover a year", "{:.0%}"),
 }
@@ -42,6 +42,7 @@ def metrics_table(evidence: Evidence) -> tuple[list[str], list[list[str]]]:
 
 def equity_figure(curves: Curves) -> dict[str, Any]:
     """A Plotly figure of the curves, on a log scale."""
+    every = [value for values in curves.values.values() for value in values]
     dates = [day.isoformat() for day in curves.dates]
     return {
         "data": [
@@ -51,6 +52,7 @@ def equity_figure(curves: Curves) -> dict[str, Any]:
         "layout": {
             "yaxis": {
                 "type": "log",
+                "dtick": "D2" if max(every) > 6 * min(every) else None,
                 "title": {"text": "Value of 1 invested"},
                 "tickformat": ".3~r",
                 "hoverformat": ".3f",

@@ -42,6 +42,7 @@ class Evidence(BaseModel):
     baselines: dict[str, Metrics]
     sharpe_difference: Interval | None
     fallbacks: dict[str, int] = Field(description="Decisions that fell back to equal weight, by cause.")
+    note: str | None = Field(None, description="How the figures relate to a registered model.")
     refits: list[date] = Field(description="In a walk-forward run, the last date that each fit saw.")
 
 
@@ -75,7 +76,7 @@ def study(
     baselines = {kind.name: backtest(panel, kind(), terms, mandate, start) for kind in (EqualWeight, BuyAndHold)}
     equal = baselines[EqualWeight.name]
     in_sample = learns and trained_through is not None and trained_through > panel.day(start)
-    returns, equal_returns = (returns_of(each.values.to_numpy(np.float64)) for each in (run, equal))
+    returns, equal_returns = (returns_of(np.asarray(each.values)) for each in (run, equal))
     difference = sharpe_difference(returns, equal_returns, panel.periods_per_year)
     verdict = None if in_sample else verdict_on(difference)
     near = bool((run.weights - equal.weights).abs().sum(axis=1).mean() / 2 < NEAR_EQUAL_WEIGHT)

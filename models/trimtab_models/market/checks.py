@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 
 from pydantic import BaseModel
@@ -67,7 +68,9 @@ def price_coverage(case: Case) -> Finding:
 
 
 def whole_lots(case: Case) -> Finding:
-    odd = [o.symbol for o in case.orders if o.quantity <= 0 or o.quantity % case.mandate.lot(o.symbol)]
+    odd = [
+        o.symbol for o in case.orders if o.quantity <= 0 or Fraction(o.quantity) % Fraction(case.mandate.lot(o.symbol))
+    ]
     return not odd, f"Not in whole lots: {some(odd)}." if odd else "Every order is in whole lots."
 
 
@@ -79,18 +82,19 @@ def long_only(case: Case) -> Finding:
 def min_cash(case: Case) -> Finding:
     """A portfolio that stays below its floor passes only if it buys nothing."""
     cash, limit = case.after.cash, case.mandate.min_cash
-    detail = f"Cash after orders and fees is {cash:,.2f} ({cash / case.after.value:.2%}). The least is {limit:.2%}."
+    detail = f"Cash after orders and fees is {cash:,.2f} ({cash / case.after.value:.2%}). The floor is {limit:.2%}."
     enough = cash >= case.share(limit) - SLACK * case.after.value
     return enough or all(order.side == "sell" for order in case.orders), detail
 
 
 def max_cash(case: Case) -> Finding:
-    """Excused are up to a lot of each asset, lost in rounding, and cash that the cap leaves no room for."""
+    """Excused are a lot of each asset and the size of the fees, as rounding, and cash that the cap cannot place."""
     book, limit = case.after, case.mandate.max_cash
     open_to_buy = [symbol for symbol in book.quotes if book.tradable(symbol)]
-    rounding = sum(case.mandate.lot(symbol) * book.quotes[symbol].price for symbol in open_to_buy) + case.share(1e-9)
+    rounding = sum(case.mandate.lot(symbol) * book.quotes[symbol].price for symbol in open_to_buy)
+    rounding += sum(order.fee for order in case.orders) + case.share(1e-9)
     room = sum(max(case.share(case.mandate.cap) - book.amounts[symbol], Decimal(0)) for symbol in open_to_buy)
-    detail = f"Cash after orders and fees is {book.cash / book.value:.2%}. The most is {limit:.2%}, plus odd lots."
+    detail = f"Cash after orders and fees is {book.cash / book.value:.2%}. The limit is {limit:.2%}."
     return min(book.cash - case.share(limit), room) <= rounding, detail
 
 
@@ -100,7 +104,7 @@ def max_weight(case: Case) -> Finding:
     over = [symbol for symbol, amount in book.amounts.items() if amount > case.share(cap) + SLACK * book.value]
     stuck = [s for s in over if not book.tradable(s) or book.positions[s] < case.mandate.lot(s)]
     largest = max(book.amounts, key=book.amounts.__getitem__)
-    detail = f"The largest weight is {book.amounts[largest] / book.value:.2%}, in {largest}. The most is {cap:.2%}."
+    detail = f"The largest weight is {book.amounts[largest] / book.value:.2%}, in {largest}. The cap is {cap:.2%}."
     return over == stuck, detail + (f" Over it, and cannot be sold: {some(stuck)}." if stuck else "")
 
 

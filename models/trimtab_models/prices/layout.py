@@ -1,6 +1,7 @@
 """Works out from a price file's headers what each column holds."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -16,8 +17,8 @@ FIELD_NAMES: dict[Field, tuple[str, ...]] = {
     "volume": ("volume",),
 }
 PRICE_NAMES = {*FIELD_NAMES["close"], *FIELD_NAMES["adjusted"]}
-BAR_NAMES = {"open", "high", "low"}
-KNOWN_NAMES = {*PRICE_NAMES, *BAR_NAMES, "volume"}
+KNOWN_NAMES = {*PRICE_NAMES, "open", "high", "low", "volume"}
+MOST_FIELDS = 20
 SYMBOL_NAMES = ("symbol", "ticker", "tic", "asset", "instrument", "security", "stock", "code", "isin", "name")
 
 
@@ -48,17 +49,24 @@ def find_layout(headers: list[dict[int, str]], stem: str, price_column: str | No
             return _by_symbol({at: (symbols[at], fields[at]) for at in fields}, price_column)
     keys = {key(name): at for at, name in names.items()}
     symbol_position = next((keys[name] for name in SYMBOL_NAMES if name in keys), None)
-    is_long = symbol_position is not None and keys.keys() & {"symbol", "ticker", "tic"}
-    if is_long or price_column or keys.keys() & PRICE_NAMES or keys.keys() >= BAR_NAMES:
+    if price_column or _names_fields(set(keys)):
         fields = {at: name for at, name in names.items() if at != symbol_position}
         return Layout(_pick(fields, stem, price_column), symbol_position)
     joined = {at: _split_header(name) for at, name in names.items()}
     if all(joined.values()):
         return _by_symbol({at: pair for at, pair in joined.items() if pair}, price_column)
-    symbols_seen = list(names.values())
-    if twice := sorted({name for name in symbols_seen if symbols_seen.count(name) > 1}):
+    if twice := [name for name, count in Counter(names.values()).items() if count > 1]:
         raise InputError(f"more than one column is headed {some(twice)}")
     return Layout([Column(at, "close", from_text(name)) for at, name in names.items()], wide=True)
+
+
+def _names_fields(keys: set[str]) -> bool:
+    """Whether headers name fields, not assets. NAV, LAST, OPEN and LOW are tickers too, so need more to count."""
+    if keys & PRICE_NAMES - {"nav", "last"} or keys & {"symbol", "ticker", "volume"}:
+        return True
+    if keys & PRICE_NAMES and (len(keys) == 1 or keys.intersection(SYMBOL_NAMES)):
+        return len(keys) <= MOST_FIELDS
+    return keys >= {"high", "low"} and len(keys) <= MOST_FIELDS
 
 
 def _split_header(header: str) -> tuple[str, str] | None:

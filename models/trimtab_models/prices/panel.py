@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -40,17 +41,17 @@ class Panel:
         cls, close: pd.DataFrame, adjusted: pd.DataFrame | None = None, volume: pd.DataFrame | None = None
     ) -> "Panel":
         """Validate frames that have dates as their index and symbols as their columns."""
-        close = close.dropna(how="all").dropna(axis=1, how="all").sort_index().sort_index(axis=1)
-        if close.empty:
-            raise InputError("there are no prices")
+        if not isinstance(close.index, pd.DatetimeIndex) or close.index.hasnans:
+            raise InputError("the index must be dates")
+        close = close.sort_index().sort_index(axis=1)
         dates = pd.DatetimeIndex(close.index).tz_localize(None).to_numpy().astype("datetime64[D]")
         if close.columns.has_duplicates or len(np.unique(dates)) < len(dates):
             raise InputError("a date or a symbol appears twice")
         frames = (close, close if adjusted is None else adjusted, pd.DataFrame() if volume is None else volume)
         tables = (frame.reindex(index=close.index, columns=close.columns).to_numpy(float) for frame in frames)
-        panel = cls(dates, tuple(close.columns), *map(np.ascontiguousarray, tables))
+        panel = cls(dates, tuple(close.columns), *tables)
         panel._validate()
-        return panel
+        return panel.select(compress(panel.symbols, panel.priced.any(axis=0)))
 
     def __len__(self) -> int:
         return len(self.dates)
@@ -114,6 +115,8 @@ class Panel:
         return pd.DataFrame(table, pd.DatetimeIndex(self.dates, name="date"), list(self.symbols))
 
     def _validate(self) -> None:
+        if not self.priced.any():
+            raise InputError("there are no prices")
         for symbol in self.symbols:
             if not (isinstance(symbol, str) and 0 < len(symbol) <= LONGEST_SYMBOL and symbol.isprintable()):
                 raise InputError(f"{symbol!r:.80} is not a symbol: use 1 to {LONGEST_SYMBOL} printable characters")
@@ -126,5 +129,5 @@ class Panel:
                     f"{self.symbols[column]} has a price of {table[row, column]:g} on {self.day(row)}: "
                     f"prices must be {rule} (leave the cell empty if there was none)"
                 )
-        for row, column in np.argwhere(self.priced & np.isnan(self.adjusted)):
-            raise InputError(f"{self.symbols[column]} has a close but no adjusted close on {self.day(row)}")
+        for row, column in np.argwhere(self.priced == np.isnan(self.adjusted)):
+            raise InputError(f"{self.symbols[column]} has only one of close and adjusted close on {self.day(row)}")

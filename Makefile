@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV := .venv/bin
+
+.PHONY: install demo test lint bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit("Trimtab needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(VENV)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+demo: install
+	$(VENV)/trimtab demo $(ARGS)
+
+test: install
+	$(VENV)/pytest --numprocesses 2 $(ARGS)
+
+lint: install
+	$(VENV)/ruff check .
+	$(VENV)/ruff format --check .
+	$(VENV)/mypy
+	$(VENV)/lint-imports
+
+bench: install
+	$(VENV)/python benchmarks/speed.py
+	$(VENV)/python benchmarks/learning.py

@@ -1,0 +1,105 @@
+"""Times the commands and the API as a user meets them.
+
+It uses SQLite in a temporary folder. Set TRIMTAB_DATABASE_URL to an empty, scratch Postgres database to use that.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+import httpx
+from markets import market
+
+TRIMTAB = str(Path(sys.executable).with_name("trimtab"))
+
+
+def command(label: str, line: str) -> None:
+    started = time.perf_counter()
+    process = subprocess.Popen([TRIMTAB, *line.split()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"trimtab {line} failed")
+    print(f"{label}: {time.perf_counter() - started:.1f} s, {usage.ru_maxrss / 1024:.0f} MB", flush=True)
+
+
+def timed(label: str, call: Callable[[], httpx.Response], repeats: int = 1) -> httpx.Response:
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        response = call().raise_for_status()
+        seconds.append(time.perf_counter() - started)
+    print(f"{label}: {1000 * median(seconds):.0f} ms", flush=True)
+    return response
+
+
+def api(manager: httpx.Client, officer: httpx.Client, assets: int) -> None:
+    prices, size = market(assets, 5000).round(4), f"{assets} assets"
+    history, day = prices.iloc[:-1].to_csv(), prices.iloc[-1:].to_csv()
+    dataset = timed(
+        f"upload, {size} x 5,000 days",
+        lambda: manager.post("/v1/datasets", data={"name": size}, files={"files": ("prices.csv", history)}),
+    ).json()["id"]
+    timed(
+        f"append a day, {size}",
+        lambda: manager.post(f"/v1/datasets/{dataset}/prices", files={"files": ("day.csv", day)}),
+    )
+    request = {"name": size, "dataset_id": dataset, "cash": 10**8, "mandate": {"max_price_age_days": None}}
+    portfolio = manager.post("/v1/portfolios", json=request).json()["id"]
+    job = manager.post("/v1/jobs", json={"kind": "train", "portfolio_id": portfolio}).json()
+    started = time.perf_counter()
+    while job["state"] in ("queued", "running"):
+        time.sleep(0.5)
+        job = manager.get(f"/v1/jobs/{job['id']}").json()
+    print(f"training job, {size}: {time.perf_counter() - started:.0f} s", flush=True)
+    officer.post(
+        f"/v1/models/{job['model_id']}/approve", json={"reason": "Timing.", "override": True}
+    ).raise_for_status()
+    path = f"/v1/portfolios/{portfolio}/proposals"
+    proposal = timed(f"proposal, {size}, median of 50", lambda: manager.post(path, json={}), repeats=50).json()
+    approval = {"digest": proposal["digest"], "reason": "Timing."}
+    timed(f"approval, {size}", lambda: officer.post(f"/v1/proposals/{proposal['id']}/approve", json=approval))
+
+
+def main() -> None:
+    for assets, days in ((11, 6000), (500, 5000)):
+        size = f"{assets} assets x {days:,} days"
+        market(assets, days).round(4).to_csv("prices.csv")
+        command(f"inspect, {size}", "inspect prices.csv")
+        command(f"backtest, {size}", "backtest prices.csv --strategy equal-weight")
+        command(f"train, {size}", "train prices.csv --out policy")
+        command(f"evaluate, {size}", "evaluate prices.csv")
+
+    started = time.perf_counter()
+    with subprocess.Popen(
+        [TRIMTAB, "demo", "--port", "0", "--json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as demo:
+        try:
+            desk = json.loads(demo.stdout.readline())
+            officer, manager = (
+                httpx.Client(
+                    base_url=desk["url"],
+                    headers={"Authorization": f"Bearer {user['token']}"},
+                    timeout=300,
+                    trust_env=False,
+                )
+                for user in desk["users"]
+            )
+            manager.get("/readyz").raise_for_status()
+            print(f"demo, until it serves: {time.perf_counter() - started:.0f} s", flush=True)
+            for assets in (30, 500):
+                api(manager, officer, assets)
+        finally:
+            demo.terminate()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        os.environ["TRIMTAB_HOME"] = folder
+        main()

@@ -1,0 +1,81 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from hashlib import sha256
+
+import pytest
+from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
+
+from tests.desk import ok, refusal
+from trimtab.audit import chain
+from trimtab.audit import service as audit
+
+
+def log(database, **data):
+    with database.write() as session:
+        audit.record(session, "someone", "thing.happened", "thing", **data)
+
+
+def verified(lines):
+    found = chain.verify((line, {}) for line in lines)
+    return found.events, bool(found.fault)
+
+
+def test_concurrent_writers_never_fork_the_chain(database):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: log(database, number=number), range(600)))
+    found = audit.verify(database)
+    assert (found.events, found.fault) == (605, None)
+
+
+def test_an_export_keeps_any_text_and_can_be_checked_without_trimtab(desk, database):
+    awkward = 'Ünï "quoted"\n\u2028\x00 ,"hash":"x"}'
+    log(database, reason=awkward, number=0.1)
+    lines, previous = desk.viewer.get("/v1/audit/export").text.splitlines(), "0" * 64
+    for line in lines:
+        assert json.loads(line)["previous"] == previous
+        previous = sha256((line.rpartition(',"hash":')[0] + "}").encode()).hexdigest()
+        assert json.loads(line)["hash"] == previous
+    assert desk.get("audit", order="newest")["items"][0]["data"] == {"reason": awkward, "number": 0.1}
+
+
+def test_the_first_bad_entry_is_found(database):
+    lines = [event.line for batch in audit.all_events(database) for event in batch]
+    resealed = json.loads(lines[2]) | {"actor": "mallory"}
+    del resealed["hash"]
+    assert verified(lines) == (5, False)
+    assert verified([*lines[:2], lines[2].replace("both", "moth"), *lines[3:]]) == (2, True)
+    assert verified([*lines[:2], chain.seal(resealed)[0], *lines[3:]]) == (3, True)
+    assert verified(lines[:2] + lines[3:]) == (2, True)
+    assert verified([lines[0], lines[2], lines[1]]) == (1, True)
+    assert verified(lines[1:]) == (0, True)
+    assert verified([*lines[:4], lines[4][:-9]]) == (4, True)
+
+
+def test_the_database_refuses_all_but_appends(database):
+    own = {
+        "postgresql": "TRUNCATE audit_events",
+        "sqlite": "INSERT OR REPLACE INTO audit_events VALUES (1, 'a', 's', 'h', 'l')",
+    }[database.engine.name]
+    for statement in ("UPDATE audit_events SET action = 'x'", "DELETE FROM audit_events WHERE seq = 5", own):
+        with pytest.raises(DBAPIError, match="append-only"), database.write() as session:
+            session.execute(text(statement))
+
+
+def test_an_event_hidden_by_its_index_column_is_found(database):
+    drop = {"postgresql": "append_only ON audit_events", "sqlite": "audit_events_no_update"}[database.engine.name]
+    with database.write() as session:
+        session.execute(text(f"DROP TRIGGER {drop}"))
+        session.execute(text("UPDATE audit_events SET subject = 'elsewhere' WHERE seq = 3"))
+    found = audit.verify(database)
+    assert (found.events, found.fault) == (2, "its index columns differ from its content")
+
+
+def test_nothing_changes_while_the_log_cannot_be_written(desk, database):
+    proposal = ok(desk.propose(desk.open()))
+    with database.write() as session:
+        session.execute(text("ALTER TABLE audit_events RENAME TO away"))
+    assert "audit log" in refusal(desk.decide(proposal), 503)
+    refusal(desk.decide(proposal, by=desk.manager), 503)
+    refusal(desk.propose({"id": proposal["portfolio_id"]}), 503)
+    assert [(item["id"], item["state"]) for item in desk.get("proposals")["items"]] == [(proposal["id"], "pending")]

@@ -1,0 +1,144 @@
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from tests.markets import random_walks, table, trending
+from tests.servers import trimtab
+from trimtab.cli.main import app
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command in this process, in an empty folder. Gives its exit code, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            app(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def result(run):
+    def result(line):
+        code, out, err = run(f"{line} --json")
+        assert code == 0, err
+        return json.loads(out)
+
+    return result
+
+
+def test_inspect_reports_and_writes_adjusted_prices(result, tmp_path):
+    (tmp_path / "SPY.csv").write_text("Date,Close,Adj Close\n2024-01-03,11,5.5\n2024-01-02,10,5\n")
+    seen = result("inspect SPY.csv --out clean.csv")
+    assert [seen[key] for key in ("assets", "dates", "first", "last", "periods_per_year")] == [
+        ["SPY"],
+        2,
+        "2024-01-02",
+        "2024-01-03",
+        252,
+    ]
+    assert (tmp_path / "clean.csv").read_text() == "date,SPY\n2024-01-02,5.0\n2024-01-03,5.5\n"
+
+
+def test_backtest_takes_its_terms_and_mandate(run, result, tmp_path):
+    table(A=[100, 100, 110]).to_csv("p.csv")
+    (tmp_path / "limits.json").write_text('{"max_weight": 0.5}')
+    line = "backtest p.csv --strategy equal-weight --cost-bps 100 --capital 1005 --mandate limits.json --out run"
+    assert result(line)["metrics"]["max_drawdown"] == pytest.approx(5 / 1005)
+    assert pd.read_csv("run/values.csv")["value"].tolist() == pytest.approx([1005, 1000, 1050])
+    assert "Plotly.newPlot" in (tmp_path / "run" / "report.html").read_text()
+    assert "Deepest drawdown" in run(line)[1]
+
+
+def test_a_policy_is_labelled_in_sample_on_the_dates_it_saw(result):
+    prices = random_walks(500)
+    prices.to_csv("p.csv")
+    end = prices.index[300].date()
+    assert result(f"train p.csv --end {end} --out policy")["trained_through"] == str(end)
+    assert result("backtest p.csv --policy policy")["summary"].startswith("In-sample")
+    assert result(f"backtest p.csv --policy policy --start {end}")["in_sample"] is False
+
+
+def test_evaluate_gives_a_verdict_beside_the_baselines(result):
+    random_walks(240).to_csv("p.csv")
+    seen = result("evaluate p.csv --start 2024-05-20")
+    assert (seen["verdict"], list(seen["baselines"])) == ("no_evidence", ["equal-weight", "buy-and-hold"])
+
+
+def test_fresh_processes_train_the_same_bytes_whatever_the_column_order_and_cores(tmp_path):
+    prices = trending(400, assets=30)
+    for threads, columns in [("1", prices.columns), ("2", prices.columns[::-1])]:
+        prices[columns].to_csv(tmp_path / "p.csv")
+        done = trimtab("train", "p.csv", "--out", threads, cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": threads})
+        assert done.returncode == 0, done.stderr
+    assert (tmp_path / "1/weights.safetensors").read_bytes() == (tmp_path / "2/weights.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("inspect absent.csv", "absent.csv: No such file"),
+        ("inspect .", "Is a directory"),
+        ("inspect zero.csv", "A has a price of 0 on 2024-01-03"),
+        ("inspect p.csv --out p.csv", "would overwrite"),
+        ("backtest p.csv", "either --strategy or --policy"),
+        ("backtest p.csv --strategy luck --out out", "choose from"),
+        ("backtest p.csv --strategy direct", "must be trained"),
+        ("backtest p.csv --policy nowhere", "policy.json: No such file"),
+        ("backtest p.csv --strategy equal-weight --cost-bps nan", "cost_bps"),
+        ("backtest p.csv --strategy equal-weight --capital -1", "--capital"),
+        ("backtest p.csv --strategy equal-weight --start 2030-01-01", "after the last price"),
+        ("backtest p.csv --strategy equal-weight --mandate tight.json --out out", "max_weight and max_cash conflict"),
+        ("backtest p.csv --strategy equal-weight --mandate p.csv", "mandate: Invalid JSON"),
+        ("train p.csv --out out", "needs 184 rows"),
+        ("evaluate p.csv --out out", "too few rows"),
+        ("user add ann --role boss", "boss"),
+        ("user reset nobody", "no user 'nobody'"),
+        ("audit verify", "there is no database"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause_and_writes_nothing(run, tmp_path, line, cause):
+    random_walks(50, 3).to_csv("p.csv")
+    table(A=[1, 0]).to_csv("zero.csv")
+    (tmp_path / "tight.json").write_text('{"max_weight": 0.3, "max_cash": 0}')
+    code, out, err = run(f"{line} --json")
+    assert (code, out, cause in err, (tmp_path / "out").exists()) == (2, "", True, False), err
+
+
+def test_an_unreachable_database_is_named_without_its_password(run, monkeypatch):
+    monkeypatch.setenv("TRIMTAB_DATABASE_URL", "postgresql://ann:hunter2@127.0.0.1:1/none")
+    code, _, err = run("migrate")
+    assert (code, "database cannot be used" in err, "hunter2" in err) == (2, True, False)
+
+
+def test_users_are_managed_and_the_log_verifies(run, result, home, tmp_path):
+    first = result("user add ann --role manager --role viewer")
+    assert run("user add Ann --role viewer")[0] == 2
+    result("user disable ann")
+    assert [(user["roles"], user["active"]) for user in result("user list")["items"]] == [
+        (["manager", "viewer"], False)
+    ]
+    assert result("user reset ann")["token"] != first["token"]
+    assert result("audit verify")["events"] == 3
+    assert (home / "trimtab.db").stat().st_mode & 0o077 == 0
+    for content in ("", "junk\n"):
+        (tmp_path / "export.jsonl").write_text(content)
+        code, out, _ = run("audit verify export.jsonl")
+        assert (code, out.startswith("Entry 1 is bad")) == (1, True)
+
+
+def test_light_commands_do_not_import_torch(tmp_path):
+    random_walks(5).to_csv(tmp_path / "p.csv")
+    script = (
+        "import sys; from trimtab.cli.main import app\n"
+        "for line in ('inspect p.csv', 'user add ann --role admin'): app(line.split(), standalone_mode=False)\n"
+        "sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True).returncode == 0

@@ -1,0 +1,144 @@
+import re
+from datetime import timedelta
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.desk import ok
+from tests.markets import table
+from tests.servers import program
+
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium", "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def page(browser, desk):
+    """Signed in as the officer. Any script error, or request to another site, fails the test."""
+    with browser.new_context(base_url=desk.url) as context:
+        page, faults = context.new_page(), []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: "status of 4" in message.text or faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith(desk.url) or faults.append(request.url))
+        page.goto("/")
+        page.get_by_label("Name").fill("officer")
+        page.get_by_label("Password").fill(desk.users["officer"]["password"])
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.get_by_role("heading", name="Queue")).to_be_visible()
+        yield page
+        assert faults == []
+
+
+def decide(page, button, reason="Looked at it."):
+    page.get_by_label("Reason").fill(reason)
+    page.get_by_role("button", name=button).click()
+
+
+def test_an_officer_approves_a_model_and_then_its_rebalance(desk, work, page):
+    portfolio = desk.open()
+    work(portfolio, agent="equal-weight")
+    page.reload()
+    page.get_by_role("link", name="Balanced: equal-weight v1").click()
+    expect(page.locator(".chart .scatterlayer .trace")).to_have_count(2)
+    decide(page, "Approve")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("serving")
+
+    proposal = ok(desk.propose(portfolio))
+    page.get_by_role("link", name="Queue").click()
+    page.get_by_role("link", name="Balanced").click()
+    expect(page.locator("#fallback")).to_have_count(0)
+    expect(page.locator("#weights tbody tr").first).to_have_text(re.compile(r"A\s+0.00%\s+25.00%\s+\+25.00%\s+25.00%"))
+    expect(page.locator("#orders tbody tr")).to_have_count(4)
+    decide(page, "Approve", "Within limits.")
+    expect(page.get_by_role("heading", name="Approved by officer")).to_be_visible()
+    assert desk.get(f"proposals/{proposal['id']}")["reason"] == "Within limits."
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download orders").click()
+    assert download.value.path().read_text().count(proposal["id"]) == 4
+    page.get_by_role("link", name="Log").click()
+    expect(page.locator("tbody tr").first).to_contain_text("orders.released")
+
+
+def test_a_fallback_stands_out_and_its_override_must_be_ticked(desk, page):
+    portfolio = desk.open(table(**{"A": [9, 9], MARKUP: [9, 9]}), name=MARKUP, cash=0, positions={"A": 100})
+    proposal = ok(desk.propose(portfolio))
+    page.goto(f"/proposals/{proposal['id']}")
+    expect(page.locator("#fallback")).to_contain_text("Fallback to equal weight: no approved model")
+    decide(page, "Approve", MARKUP)
+    expect(page.get_by_role("alert")).to_contain_text("needs override")
+    expect(page.get_by_label("Reason")).to_have_value(MARKUP)
+    page.get_by_label("Override").check()
+    page.get_by_role("button", name="Approve").click()
+    expect(page.locator(".reason")).to_have_text(MARKUP)
+    for path in (page.url, "/", "/proposals", "/log"):
+        page.goto(path)
+        expect(page.locator("img")).to_have_count(0)
+
+
+def test_a_stale_page_cannot_approve_and_a_failed_check_can_only_be_rejected(desk, page):
+    portfolio = desk.open()
+    page.goto(f"/proposals/{ok(desk.propose(portfolio))['id']}")
+    ok(desk.propose(portfolio))
+    decide(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("has lapsed. Superseded")
+
+    stale = ok(desk.propose(desk.open(mandate={})))
+    page.goto(f"/proposals/{stale['id']}")
+    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
+    decide(page, "Reject")
+    expect(page.get_by_role("heading", name="Rejected by officer")).to_be_visible()
+
+
+def csrf_on(client, path):
+    return re.search(r'name="csrf" value="(\w+)"', client.get(path).text)[1]
+
+
+def sign_in(desk, user, **fields):
+    client = httpx.Client(base_url=desk.url, trust_env=False)
+    form = {"name": user, "password": desk.users[user]["password"], "csrf": csrf_on(client, "/sign-in")} | fields
+    return client, client.post("/sign-in", data=form)
+
+
+def test_a_form_needs_its_own_sessions_token_and_the_role(desk):
+    proposal = ok(desk.propose(desk.open()))
+    path, form = f"/proposals/{proposal['id']}", {"action": "approve", "reason": "Yes.", "digest": proposal["digest"]}
+    officer, viewer = sign_in(desk, "officer")[0], sign_in(desk, "viewer")[0]
+    for client, csrf in [
+        (officer, ""),
+        (officer, "é"),
+        (officer, csrf_on(viewer, path)),
+        (viewer, csrf_on(viewer, path)),
+    ]:
+        assert client.post(path, data=form | {"csrf": csrf}).status_code == 403
+    assert desk.state(proposal) == "pending"
+    assert officer.post(path, data=form | {"csrf": csrf_on(officer, path)}).status_code == 303
+    assert desk.state(proposal) == "approved"
+
+
+def test_signing_in_is_guarded(desk):
+    assert sign_in(desk, "officer", password="wrong")[1].status_code == 401
+    assert sign_in(desk, "officer", name="no\x00body")[1].status_code == 401
+    assert sign_in(desk, "officer", csrf="")[1].status_code == 403
+    assert sign_in(desk, "officer", next="//example.com")[1].headers["location"] == "/"
+    answer = sign_in(desk, "officer", next="/log")[1]
+    assert (answer.headers["location"], "HttpOnly" in answer.headers["set-cookie"]) == ("/log", True)
+
+
+def test_a_session_ends_and_is_no_api_token(desk, set_time):
+    first, second = sign_in(desk, "viewer")[0], sign_in(desk, "viewer")[0]
+    cookie = first.cookies["trimtab_session"]
+    assert [first.get(path).status_code for path in ("/", "/models", "/docs", "/models/x")] == [200, 200, 200, 404]
+    assert desk.client(cookie).get("/v1/me").status_code == 401
+    first.post("/sign-out", data={"csrf": csrf_on(first, "/")})
+    for secret in (cookie, desk.users["viewer"]["token"]):
+        assert desk.nobody.get("/", headers={"Cookie": f"trimtab_session={secret}"}).status_code == 303
+    set_time(timedelta(hours=13))
+    assert second.get("/log").headers["location"] == "/sign-in?next=%2Flog"

@@ -1,0 +1,62 @@
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.markets import random_walks, trending
+from trimtab_models.agents.baselines import EqualWeight
+from trimtab_models.agents.direct import Direct
+from trimtab_models.agents.policy import Training
+from trimtab_models.errors import InputError
+from trimtab_models.evidence.walk_forward import walk_forward
+from trimtab_models.prices.panel import Panel
+
+
+def evaluate(prices, start=None, agent=Direct):
+    return walk_forward(Panel.from_frames(prices), agent, Training(), start and prices.index[start].date())
+
+
+def test_a_planted_signal_beats_the_baseline_and_later_rows_change_no_earlier_decision():
+    prices = trending(3000)
+    whole = evaluate(prices, start=2000)
+    assert (whole.evidence.verdict, whole.evidence.in_effect_equal_weight) == ("beats_baseline", False)
+
+    changed = prices.iloc[:2700].copy()
+    changed.iloc[2600:] *= np.linspace(0.5, 3, 8)
+    cut = evaluate(changed, start=2000)
+    pd.testing.assert_frame_equal(
+        cut.run.weights.iloc[:600], whole.run.weights.iloc[:600], check_exact=False, atol=1e-12
+    )
+
+
+def test_noise_gives_no_evidence_and_is_labelled_equal_weight():
+    evidence = evaluate(random_walks(1500, 8), start=1000).evidence
+    assert (evidence.verdict, evidence.in_effect_equal_weight) == ("no_evidence", True)
+    assert "in effect equal weight" in evidence.summary
+
+
+def test_each_fit_sees_only_rows_up_to_where_it_takes_over():
+    seen = []
+
+    class Spy(EqualWeight):
+        learns = True
+
+        @classmethod
+        def fit(cls, panel, training, progress):
+            seen.append(panel.day(-1))
+            return cls()
+
+    prices = random_walks(1000)
+    evidence = evaluate(prices, agent=Spy).evidence
+    assert seen == evidence.refits == [prices.index[row].date() for row in (400, 501, 627, 784, 981)]
+    assert evidence.start == seen[0]
+
+
+def test_too_little_history_is_refused():
+    with pytest.raises(InputError, match="too few rows"):
+        evaluate(random_walks(100))
+    with pytest.raises(InputError, match="needs 184 rows of prices up to the start, and has 51"):
+        evaluate(random_walks(400), start=50)
+    with pytest.raises(InputError, match="after the last price"):
+        walk_forward(Panel.from_frames(random_walks()), Direct, Training(), date(2030, 1, 1))

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.markets import panel_of, random_walks
+from trimtab_models.market.ledger import Market, Schedule, mark, settle, simulate
+from trimtab_models.prices.panel import Panel
+
+
+def tensor(values):
+    return torch.tensor(values, dtype=torch.float64)
+
+
+@pytest.mark.parametrize(
+    ("before", "target", "fee", "left"),
+    [([0], [1], 0.01, 990.10), ([1, 0], [0, 1], 0.01, 980.20), ([0], [1], 0.0025, 997.51), ([1], [0], 0.01, 990)],
+)
+def test_the_fee_is_paid_on_assets_traded_and_not_on_cash(before, target, fee, left):
+    assert 1000 * settle(tensor(before), tensor(target), fee).item() == pytest.approx(left, abs=0.005)
+
+
+def test_the_fee_has_the_right_gradient():
+    before, target = tensor([0.5, 0.1, 0.3]).requires_grad_(), tensor([0.2, 0.4, 0.35]).requires_grad_()
+    assert torch.autograd.gradcheck(lambda *weights: settle(*weights, 0.05), (before, target))
+
+
+def test_an_asset_unpriced_for_six_rows_turns_into_cash_and_misses_its_return():
+    panel = panel_of(A=[10, 20, *[None] * 6, 80, 160], B=[1] * 10)
+    market, schedule = Market(panel), Schedule.on_rows(torch.tensor([0]), 0)
+    trades = simulate(market, schedule, tensor([0, 0]), tensor([[1, 0]]), 0)
+    values, weights = mark(market, schedule, trades, torch.arange(10))
+    assert values.tolist() == [1, *[2] * 9]
+    assert weights[:, 0].tolist() == [1] * 7 + [0] * 3
+
+
+def share_by_share(prices, decisions, delay, fee, rule):
+    """A ledger of shares and cash, a row at a time."""
+    shares, cash, last, unpriced = np.zeros(prices.shape[1]), 1.0, np.zeros(prices.shape[1]), 0
+    orders, values = {}, []
+
+    def fill(row):
+        nonlocal cash
+        target, free = orders.pop(row), ~np.isnan(prices[row] + prices[row - delay])
+        value, pot = cash + shares @ last, cash + shares[free] @ last[free]
+        wanted, left = target[free] * value / max(pot, target[free].sum() * value, 1e-300), pot
+        for _ in range(50):
+            left = pot - fee * np.abs(left * wanted - (shares * last)[free]).sum()
+        shares[free], cash = left * wanted / last[free], left * (1 - wanted.sum())
+
+    for row, close in enumerate(prices):
+        last, unpriced = np.where(np.isnan(close), last, close), np.where(np.isnan(close), unpriced + 1, 0)
+        cash, shares = cash + shares[unpriced > 5] @ last[unpriced > 5], shares * (unpriced <= 5)
+        if row in orders:
+            fill(row)
+        if row in decisions:
+            orders[row + delay] = rule(decisions.index(row), shares * last / (cash + shares @ last))
+        if row in orders:
+            fill(row)
+        values.append(cash + shares @ last)
+    return values
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 10**6), st.integers(0, 4), st.integers(1, 9), st.sampled_from([0, 0.001, 0.1]), st.booleans())
+def test_the_simulator_agrees_with_a_ledger_of_shares(seed, delay, stride, fee, ragged):
+    rng, prices = np.random.default_rng(seed), random_walks(60, seed=seed)
+    for _ in range(5 * ragged):
+        start = rng.integers(50)
+        prices.iloc[start : start + rng.integers(1, 10), rng.integers(1, 4)] = np.nan
+    decisions = list(range(0, 55, stride))
+    aims = rng.dirichlet(np.ones(5), len(decisions))[:, :4] * prices.notna().to_numpy()[decisions]
+
+    market, schedule = Market(Panel.from_frames(prices)), Schedule.on_rows(torch.tensor(decisions), delay)
+    trades = simulate(market, schedule, tensor([0] * 4), lambda step, held: (held + tensor(aims[step])) / 2, fee)
+    expected = share_by_share(prices.to_numpy(), decisions, delay, fee, lambda step, held: (held + aims[step]) / 2)
+    np.testing.assert_allclose(mark(market, schedule, trades, torch.arange(60))[0], expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("delay", [0, 1, 3, 4, 7])
+def test_batched_episodes_match_single_runs(delay):
+    prices = random_walks(80)
+    prices.iloc[20:28, 1] = np.nan
+    market, starts, start = Market(Panel.from_frames(prices)), torch.tensor([[0, 11], [17, 30]]), tensor([0.25] * 4)
+
+    def rule(_, held):
+        return (held + tensor([0.4, 0.3, 0.2, 0.1])) / 2
+
+    batch = simulate(market, Schedule.episodes(starts, 8, 3, delay), start.expand(2, 2, 4), rule, 0.01)
+    for place in np.ndindex(2, 2):
+        single = simulate(market, Schedule.on_rows(starts[place] + 3 * torch.arange(8), delay), start, rule, 0.01)
+        np.testing.assert_allclose(batch.growth[:, *place], single.growth, rtol=1e-12)

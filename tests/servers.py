@@ -1,0 +1,81 @@
+"""Starts private Postgres and Redis servers, so that no test touches anyone else's."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+TRIMTAB = str(Path(sys.executable).with_name("trimtab"))
+
+
+def missing(what):
+    if os.environ.get("TRIMTAB_TESTS_NEED_ALL"):
+        pytest.fail(f"{what} is not installed, and TRIMTAB_TESTS_NEED_ALL is set")
+    pytest.skip(f"{what} is not installed")
+
+
+def program(name, what):
+    debian = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    return str(debian[-1]) if debian else shutil.which(name) or missing(what)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(probe, what, seconds=120):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(httpx.TransportError):
+            if found := probe():
+                return found
+        time.sleep(0.05)
+    raise TimeoutError(f"no {what} within {seconds} s")
+
+
+@contextmanager
+def running(command, stop=signal.SIGKILL, **options):
+    """A process in a group of its own, all of which ends with the block."""
+    with subprocess.Popen(command, start_new_session=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, stop)
+
+
+@contextmanager
+def postgres(port, password=None):
+    """A new cluster whose superuser and database are both `trimtab`."""
+    tools = Path(program("initdb", "Postgres")).resolve().parent
+    user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "password").write_text(password or "unused")
+        if user:
+            shutil.chown(folder, user)
+        options = {"user": user, "cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        auth = "scram-sha-256" if password else "trust"
+        initdb = [tools / "initdb", "-D", "data", "-U", "trimtab", "-A", auth, "--pwfile=password", "-E", "UTF8", "-N"]
+        subprocess.run([*initdb, "--no-locale"], check=True, **options)
+        server = [tools / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F"]
+        address = ["-h", "127.0.0.1", "-p", str(port), "-U", "trimtab"]
+        with running(server, signal.SIGQUIT, **options):
+            wait_for(lambda: subprocess.run([tools / "pg_isready", "-q", *address]).returncode == 0, "Postgres")
+            environment = os.environ | {"PGPASSWORD": password or ""}
+            subprocess.run([tools / "createdb", *address, "trimtab"], check=True, env=environment)
+            yield f"postgresql://trimtab@127.0.0.1:{port}"
+
+
+def trimtab(*arguments, **options):
+    return subprocess.run([TRIMTAB, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)

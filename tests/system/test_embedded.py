@@ -1,0 +1,61 @@
+"""`trimtab serve` and `trimtab demo` as real processes."""
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import psutil
+
+from tests.desk import Desk, ok
+from tests.markets import random_walks
+from tests.servers import TRIMTAB, running, trimtab, wait_for
+from tests.service import staffed
+
+
+@contextmanager
+def serving(command, **settings):
+    environment = os.environ | {f"TRIMTAB_{name.upper()}": str(value) for name, value in settings.items()}
+    with running([TRIMTAB, command, "--port", "0", "--json"], stdout=subprocess.PIPE, env=environment) as process:
+        yield psutil.Process(process.pid), json.loads(process.stdout.readline())
+
+
+def ended(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_job_survives_its_workers_death_and_the_worker_ends_with_its_parent(home):
+    home.mkdir()
+    users = staffed(f"sqlite:///{home}/trimtab.db")
+    with serving("serve", lease_seconds=3) as (server, started):
+        desk = Desk(started["url"], users)
+        job = ok(desk.submit(desk.open(random_walks(220))))
+        desk.wait(job, "running")
+        (worker,) = server.children()
+        worker.kill()
+        job = desk.wait(job)
+        assert (job["state"], job["attempt"], len(desk.get("models")["items"])) == ("succeeded", 2, 1)
+
+        clash = trimtab("serve", "--port", started["url"].rpartition(":")[2])
+        assert (clash.returncode, "already in use" in clash.stderr) == (2, True)
+        (worker,) = server.children()
+        server.kill()
+        wait_for(lambda: ended(worker), "end of the worker")
+    assert trimtab("audit", "verify").returncode == 0
+
+    refused = trimtab("demo", "--port", 0)
+    assert (refused.returncode, "in real use" in refused.stderr) == (2, True)
+
+
+def test_the_demo_leaves_a_model_made_proposal_and_can_be_run_again():
+    for _ in range(2):
+        with serving("demo") as (server, started):
+            desk = Desk(started["url"], {user["name"].removeprefix("demo-"): user for user in started["users"]})
+            proposal = desk.get(f"proposals/{started['proposal_id']}")
+            assert (proposal["state"], proposal["source"], len(proposal["weights"])) == ("pending", "model", 20)
+            assert len(desk.get("models")["items"]) == 1
+            assert ok(desk.decide(proposal))["state"] == "approved"
+            ok(desk.decide(proposal, "cancel"))
+            server.send_signal(signal.SIGTERM)
+            wait_for(lambda server=server: ended(server), "shutdown")
