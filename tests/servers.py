@@ -1,5 +1,6 @@
 """Starts private Postgres and Redis servers, so that no test touches anyone else's."""
 
+import json
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 
 TRIMTAB = str(Path(sys.executable).with_name("trimtab"))
@@ -75,6 +77,13 @@ def postgres(port, password=None):
             environment = os.environ | {"PGPASSWORD": password or ""}
             subprocess.run([tools / "createdb", *address, "trimtab"], check=True, env=environment)
             yield f"postgresql://trimtab@127.0.0.1:{port}"
+
+
+@contextmanager
+def serving(command, **settings):
+    environment = os.environ | {f"TRIMTAB_{name.upper()}": str(value) for name, value in settings.items()}
+    with running([TRIMTAB, command, "--port", "0", "--json"], stdout=subprocess.PIPE, env=environment) as process:
+        yield psutil.Process(process.pid), json.loads(process.stdout.readline())
 
 
 def trimtab(*arguments, **options):

@@ -1,24 +1,13 @@
 """`trimtab serve` and `trimtab demo` as real processes."""
 
-import json
-import os
 import signal
-import subprocess
-from contextlib import contextmanager
 
 import psutil
 
 from tests.desk import Desk, ok
 from tests.markets import random_walks
-from tests.servers import TRIMTAB, running, trimtab, wait_for
+from tests.servers import serving, trimtab, wait_for
 from tests.service import staffed
-
-
-@contextmanager
-def serving(command, **settings):
-    environment = os.environ | {f"TRIMTAB_{name.upper()}": str(value) for name, value in settings.items()}
-    with running([TRIMTAB, command, "--port", "0", "--json"], stdout=subprocess.PIPE, env=environment) as process:
-        yield psutil.Process(process.pid), json.loads(process.stdout.readline())
 
 
 def ended(process):

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ class Panel:
         tables = (frame.reindex(index=close.index, columns=close.columns).to_numpy(float) for frame in frames)
         panel = cls(dates, tuple(close.columns), *tables)
         panel._validate()
-        return panel.select(compress(panel.symbols, panel.priced.any(axis=0)))
+        return panel.select(panel.symbols[column] for column in np.flatnonzero(panel.priced.any(axis=0)))
 
     def __len__(self) -> int:
         return len(self.dates)

@@ -146,7 +146,8 @@ def _to_panel(quotes: pd.DataFrame) -> Panel:
         for clash in np.flatnonzero(known & (table[rows, columns] != given) & (field != "volume")):
             raise InputError(
                 f"{symbols[columns[clash]]} has two prices on {dates[rows[clash]]:%Y-%m-%d}: "
-                f"{given[clash]} and {table[rows[clash], columns[clash]]} (duplicate dates must agree, unless a column headed symbol tells assets apart)"
+                f"{given[clash]} and {table[rows[clash], columns[clash]]} "
+                "(duplicate dates must agree, unless a column headed symbol tells assets apart)"
             )
         frames[field] = pd.DataFrame(table, dates, symbols)
     return Panel.from_frames(**frames)
