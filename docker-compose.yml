@@ -77,6 +77,8 @@ services:
     <<: *trimtab
     restart: unless-stopped
     command: [trimtab, worker]
+    # A stopping worker finishes its job first. One that is killed has used up one of the job's three attempts.
+    stop_grace_period: 10m
     healthcheck:
       <<: *probe
       interval: 30s

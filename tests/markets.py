@@ -39,7 +39,7 @@ def trending(days, assets=8, seed=0):
 
 def book_of(cash, positions=None, frozen=(), **prices):
     quotes = {
-        symbol: Quote(price=Decimal(str(price)), date=date(2024, 1, 4) if symbol in frozen else DAY, listed=True)
+        symbol: Quote(price=Decimal(str(price)), date=date(2024, 1, 4) if symbol in frozen else DAY)
         for symbol, price in prices.items()
     }
     return Book(Decimal(str(cash)), {symbol: Decimal(str(n)) for symbol, n in (positions or {}).items()}, quotes)

@@ -43,7 +43,7 @@ def problem_of(error: Exception) -> Problem:
     elif isinstance(error, RequestValidationError | ValidationError):
         status, detail = 422, describe_invalid(error.errors())
     elif isinstance(error, HTTPException):
-        status, detail = error.status_code, error.detail
+        status, detail = 422 if error.status_code == 400 else error.status_code, error.detail
     elif isinstance(error, DATABASE_DOWN):
         log.error("the database is unavailable: %s", error)
         status, detail = 503, "the database is unavailable: try again"

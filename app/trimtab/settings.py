@@ -3,12 +3,14 @@
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import Field, FilePath, SecretStr
+from pydantic import Field, FilePath, RedisDsn, Secret, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from trimtab_models.errors import InputError
+
+DRIVERS = ("postgresql", "postgresql+psycopg", "sqlite")
 
 
 class Settings(BaseSettings):
@@ -17,7 +19,7 @@ class Settings(BaseSettings):
     home: Path = Path("~/.trimtab")
     database_url: SecretStr | None = None
     database_password_file: FilePath | None = None
-    broker_url: SecretStr | None = None
+    broker_url: Secret[RedisDsn] | None = None
     broker_password_file: FilePath | None = None
 
     proposal_hours: float = Field(24, gt=0, le=24 * 366)
@@ -40,12 +42,12 @@ class Settings(BaseSettings):
             url = make_url(self.database_url.get_secret_value())
         except (ArgumentError, ValueError):
             url = None
-        if url is None or url.drivername not in ("postgresql", "postgresql+psycopg", "sqlite"):
+        if url is None or url.drivername not in DRIVERS or url.database in (None, "", ":memory:"):
             raise InputError("TRIMTAB_DATABASE_URL must look like postgresql://user@host/name or sqlite:///file")
         return url.set(password=self.database_password_file.read_text().strip()) if self.database_password_file else url
 
     def broker(self) -> str | None:
-        url = self.broker_url.get_secret_value() if self.broker_url else None
+        url = str(self.broker_url.get_secret_value()) if self.broker_url else None
         if url and self.broker_password_file:
             return url.replace("://", f"://:{quote(self.broker_password_file.read_text().strip(), safe='')}@", 1)
         return url

@@ -55,6 +55,7 @@ def test_backtest_takes_its_terms_and_mandate(run, result, tmp_path):
     assert pd.read_csv("run/values.csv")["value"].tolist() == pytest.approx([1005, 1000, 1050])
     assert "Plotly.newPlot" in (tmp_path / "run" / "report.html").read_text()
     assert "Deepest drawdown" in run(line)[1]
+    assert "would overwrite" in run("backtest run/values.csv --strategy equal-weight --out run")[2]
 
 
 def test_a_policy_is_labelled_in_sample_on_the_dates_it_saw(result):
@@ -112,10 +113,26 @@ def test_bad_input_exits_2_with_its_cause_and_writes_nothing(run, tmp_path, line
     assert (code, out, cause in err, (tmp_path / "out").exists()) == (2, "", True, False), err
 
 
-def test_an_unreachable_database_is_named_without_its_password(run, monkeypatch):
-    monkeypatch.setenv("TRIMTAB_DATABASE_URL", "postgresql://ann:hunter2@127.0.0.1:1/none")
+@pytest.mark.parametrize(
+    ("name", "url", "cause"),
+    [
+        ("DATABASE", "postgresql://ann:hunter2@127.0.0.1:1/none", "database cannot be used"),
+        ("DATABASE", "sqlite://", "TRIMTAB_DATABASE_URL must look like"),
+        ("BROKER", "reddis://:hunter2@127.0.0.1:1/0", "broker_url"),
+        ("BROKER", "redis://:hunter2@127.0.0.1:port/0", "broker_url"),
+    ],
+)
+def test_a_bad_url_is_named_without_its_password(run, monkeypatch, name, url, cause):
+    monkeypatch.setenv(f"TRIMTAB_{name}_URL", url)
     code, _, err = run("migrate")
-    assert (code, "database cannot be used" in err, "hunter2" in err) == (2, True, False)
+    assert (code, cause in err, "hunter2" in err) == (2, True, False)
+
+
+def test_a_backtest_says_what_is_odd_about_its_prices(run):
+    table(A=[100, 100, 50], B=[None] * 3).to_csv("p.csv")
+    out = run("backtest p.csv --strategy buy-and-hold")[1]
+    assert "Left out, for having no price: B." in out
+    assert "A (-50% on 2024-01-04)" in out
 
 
 def test_users_are_managed_and_the_log_verifies(run, result, home, tmp_path):

@@ -49,13 +49,18 @@ def test_a_report_with_one_bad_fill_books_nothing(desk, proposal):
         (fill(1, "Z"), "no order to buy Z"),
         (fill(1, side="sell"), "no order to sell A"),
         (fill(10), "10 is more than the 9 unfilled"),
-        (fill(1, price=10_000), "prices_confirmed"),
+        (fill(1, price=10_000), "far from the order's 100: correct it, or set confirmed"),
+        (fill(1, fee=2050), "the fee 2050"),
         (fill(0), "quantity"),
         (fill(1, price="NaN"), "price"),
         (fill(1, fee=-1), "fee"),
     ]:
         assert cause in refusal(desk.fill(proposal, [fill(1), bad]), 422)
     assert book(desk, proposal) == ("2010", {})
+    refused = [event["data"] for event in desk.events(proposal) if event["action"] == "fills.refused"]
+    assert (len(refused), refused[0]["report"]["fills"][1]["symbol"]) == (5, "Z")
+    ok(desk.fill(proposal, [fill(1, price=300, fee=50)], confirmed=True))
+    assert book(desk, proposal) == ("1660", {"A": "1"})
 
 
 def test_a_final_report_closes_it_with_orders_unfilled(desk, proposal):

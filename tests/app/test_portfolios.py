@@ -25,6 +25,7 @@ def test_bad_portfolios_name_their_cause_and_store_nothing(desk):
         headers = {"Content-Type": "application/json", "Idempotency-Key": "one"}
         answer = desk.manager.post("/v1/portfolios", content=json.dumps(request | change), headers=headers)
         assert cause in refusal(answer, 422)
+    refusal(desk.manager.post("/v1/portfolios", content=b"\xff{", headers=headers), 422)
     assert desk.get("portfolios")["items"] == []
 
 
@@ -34,16 +35,18 @@ def test_money_keeps_every_digit(desk):
     assert (stored["cash"], stored["positions"]) == ("123456789012.123456789", {"A": "0.1"})
 
 
-def test_only_an_officer_changes_a_mandate(desk):
-    portfolio = desk.open(symbols=["A", "B"])
+def test_only_an_officer_changes_a_mandate_and_only_in_what_is_named(desk):
+    portfolio = desk.open(symbols=["A", "B"], mandate=PAPER | {"min_cash": 0.1})
     path, change = (
         f"/v1/portfolios/{portfolio['id']}/mandate",
-        {"mandate": PAPER | {"max_weight": 0.2}, "reason": "Tighter."},
+        {"mandate": {"max_weight": 0.2}, "reason": "Tighter."},
     )
     refusal(desk.manager.post(path, json=change), 403)
-    assert ok(desk.officer.post(path, json=change))["mandate_version"] == 2
+    assert "min_cash 0.1 is above" in refusal(desk.officer.post(path, json=change | {"mandate": {"max_cash": 0}}), 422)
+    changed = ok(desk.officer.post(path, json=change))
+    assert (changed["mandate_version"], changed["mandate"]) == (2, portfolio["mandate"] | {"max_weight": 0.2})
     assert ok(desk.propose(portfolio))["weights"] == {"A": 0.2, "B": 0.2}
-    assert desk.actions(portfolio) == ["portfolio.opened", "mandate.refused", "mandate.changed"]
+    assert desk.actions(portfolio) == ["portfolio.opened", "mandate.refused", "mandate.refused", "mandate.changed"]
 
 
 def test_lists_page_without_gaps_or_repeats(desk):

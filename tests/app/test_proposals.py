@@ -135,13 +135,43 @@ def test_stale_prices_make_a_proposal_that_can_only_be_rejected(desk):
     assert ok(desk.decide(proposal, "reject"))["state"] == "rejected"
 
 
-def test_a_fallback_that_sells_over_a_quarter_needs_override(desk):
+def test_a_fallback_that_turns_over_a_quarter_of_an_invested_book_needs_override(desk):
     prices = table(A=[100, 100], B=[100, 100])
     assert desk.approved(desk.open(prices, cash=0, positions={"A": 60, "B": 40}))["state"] == "approved"
     proposal = ok(desk.propose(desk.open(prices, cash=0, positions={"A": 80, "B": 20})))
-    assert "sells 30%" in refusal(desk.decide(proposal), 409)
+    assert (
+        "turns over 70%"
+        in ok(desk.propose(desk.open(prices, cash=7000, positions={"A": 15, "B": 15}, terms={"cost_bps": 0})))[
+            "warnings"
+        ][0]
+    )
+    assert ok(desk.propose(desk.open(prices, cash=9000, positions={"A": 10})))["warnings"] == []
+    assert "turns over 30%" in refusal(desk.decide(proposal), 409)
     ok(desk.decide(proposal, override=True))
     assert desk.events(proposal)[-1]["data"]["override"] is True
+
+
+def test_orders_sized_on_a_suspect_price_need_override(desk):
+    portfolio = desk.open(table(A=[120, 120], B=[50, 50]), cash=0, positions={"A": 10, "B": 1000})
+    ok(desk.upload(table(start="2024-01-04", A=[1.2], B=[50]), portfolio["dataset_id"]))
+    assert "A (-99% on 2024-01-04)" in refusal(desk.decide(ok(desk.propose(portfolio))), 409)
+
+
+def test_a_split_since_the_holdings_were_recorded_keeps_its_warning(desk, work, set_time):
+    set_time(datetime(2024, 1, 5, 22, tzinfo=UTC))
+    portfolio = desk.open(table(A=[100] * 4, B=[50] * 4), cash=0, positions={"A": 10, "B": 20})
+    ok(desk.judge(work(portfolio, agent="equal-weight")["model_id"]))
+    set_time(FRIDAY_EVENING)
+    ok(desk.upload(table(start="2024-01-08", A=[25] * 30, B=[50] * 30), portfolio["dataset_id"]))
+    proposal = ok(desk.propose(portfolio))
+    assert (proposal["source"], "A (-75% on 2024-01-08)" in refusal(desk.decide(proposal), 409)) == ("model", True)
+
+
+def test_catching_up_one_asset_at_a_time_cannot_put_everything_into_it(desk):
+    prices = random_walks()
+    portfolio = desk.open(prices.iloc[:-10])
+    ok(desk.upload(prices[["A"]], portfolio["dataset_id"]))
+    assert "1 of 4 assets" in refusal(desk.decide(ok(desk.propose(portfolio)), override=True), 409)
 
 
 def test_with_nothing_to_trade_approval_fills_it(desk):

@@ -32,7 +32,7 @@ def test_a_trained_model_records_its_origin_and_evidence(desk, work):
     assert (policy["agent"], policy["seed"], policy["trained_through"]) == ("direct", 7, "2024-06-28")
     assert policy["code_version"].startswith("0.")
     assert (evidence["in_sample"], evidence["refits"], model["verdict"]) == (False, [evidence["start"]], "no_evidence")
-    assert "refitted on all the prices, up to 2024-06-28" in evidence["note"]
+    assert "refitted on all the prices, up to 2024-06-28" in evidence["final_fit"]
     curves = desk.get(f"models/{model['id']}/curves")
     assert (len(curves["dates"]), list(curves["values"])) == (50, ["direct", "equal-weight", "buy-and-hold"])
 
@@ -69,6 +69,7 @@ def test_any_past_time_gives_the_model_its_approver_and_the_reason(desk, portfol
         times.append(clock.now())
     path = f"portfolios/{portfolio['id']}/model"
     refusal(desk.manager.get(f"/v1/{path}", params={"at": times[0].isoformat()}), 404)
+    refusal(desk.manager.get(f"/v1/{path}", params={"at": "0001-01-01T00:00:00+14:00"}), 422)
     served = [desk.get(path, at=time.isoformat()) for time in times[1:]]
     assert [(s["model_version"], s["action"], s["decided_by"], s["reason"]) for s in served] == [
         (1, "approved", "officer", "Step 1."),

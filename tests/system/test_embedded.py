@@ -37,7 +37,9 @@ def test_a_job_survives_its_workers_death_and_the_worker_ends_with_its_parent(ho
     assert (refused.returncode, "in real use" in refused.stderr) == (2, True)
 
 
-def test_the_demo_leaves_a_model_made_proposal_and_can_be_run_again():
+def test_the_demo_leaves_a_model_made_proposal_in_its_own_home_and_can_be_run_again(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRIMTAB_HOME")
+    monkeypatch.setenv("HOME", str(tmp_path))
     for _ in range(2):
         with serving("demo") as (server, started):
             desk = Desk(started["url"], {user["name"].removeprefix("demo-"): user for user in started["users"]})
@@ -48,3 +50,7 @@ def test_the_demo_leaves_a_model_made_proposal_and_can_be_run_again():
             ok(desk.decide(proposal, "cancel"))
             server.send_signal(signal.SIGTERM)
             wait_for(lambda server=server: ended(server), "shutdown")
+    assert not (tmp_path / ".trimtab").exists()
+    monkeypatch.setenv("TRIMTAB_HOME", str(tmp_path / ".trimtab-demo"))
+    assert trimtab("user", "disable", "demo-officer").returncode == 0
+    assert trimtab("demo", "--port", 0).returncode == 2

@@ -15,6 +15,7 @@ from trimtab.audit.schemas import EventView
 from trimtab.audit.tables import Event
 from trimtab.db import Database, take_turn
 from trimtab.errors import ConflictError, ForbiddenError, UnavailableError
+from trimtab_models.errors import InputError
 
 SYSTEM = "system:trimtab"
 """The actor of what nobody asked for. No user's name holds a colon."""
@@ -29,15 +30,21 @@ def record(session: Session, actor: str, action: str, subject: str, /, **data: A
 
 
 @contextmanager
-def attempt(database: Database, actor: str, action: str, subject: str, /, **data: Any) -> Iterator[Session]:
-    """A transaction whose refusal is logged as `action`, in a transaction of its own."""
+def refusals(database: Database, actor: str, action: str, subject: str, /, **data: Any) -> Iterator[None]:
+    """Log a refusal as `action`. It takes a transaction of its own, since the refused one is rolled back."""
     try:
+        yield
+    except (ForbiddenError, ConflictError, InputError) as refusal:
         with database.write() as session:
-            yield session
-    except (ForbiddenError, ConflictError) as refusal:
-        with database.write() as session:
-            record(session, actor, action, subject, cause=str(refusal), status=refusal.status, **data)
+            record(session, actor, action, subject, cause=str(refusal), **data)
         raise
+
+
+@contextmanager
+def attempt(database: Database, actor: str, action: str, subject: str, /, **data: Any) -> Iterator[Session]:
+    """A transaction whose refusal is logged."""
+    with refusals(database, actor, action, subject, **data), database.write() as session:
+        yield session
 
 
 def events_about(session: Session, subject: str) -> list[EventView]:

@@ -1,3 +1,5 @@
+import os
+
 import typer
 
 from trimtab.cli.connection import migrated_database
@@ -11,6 +13,8 @@ app = typer.Typer()
 def demo(host: Host = "127.0.0.1", port: Port = 8000, as_json: AsJson = False) -> None:
     """Train on 20 US stocks, leave a proposal waiting, and serve it."""
     listener, url = listen(host, port)
+    # Its own folder, so that its officer never has a say over real portfolios. The worker process reads this too.
+    home = os.environ["TRIMTAB_HOME"] = os.environ.get("TRIMTAB_HOME") or "~/.trimtab-demo"
 
     from trimtab.cli.demo_desk import set_up
     from trimtab.settings import Settings
@@ -23,6 +27,7 @@ def demo(host: Host = "127.0.0.1", port: Port = 8000, as_json: AsJson = False) -
         f"\nTrimtab is serving at {url}",
         f"A proposal is waiting at {url}/proposals/{proposal_id}\n",
         *(f"  {user.name:<13} password {user.password}   API token {user.token}" for user in users),
-        "\nSign in as demo-officer to decide on it. Ctrl+C stops the server.\n",
+        "\nSign in as demo-officer to decide on it. Ctrl+C stops the server.",
+        f"Other commands find this demo with TRIMTAB_HOME={home}\n",
     ]
     run_server(database, listener, lambda: emit(as_json, result, *lines))

@@ -25,6 +25,7 @@ from trimtab.registry.schemas import ModelApproval
 from trimtab.settings import Settings
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.prices.panel import Panel
+from trimtab_models.prices.reader import Reading
 from trimtab_models.progress import Progress
 from trimtab_workers.runner import run_job
 
@@ -47,11 +48,11 @@ def set_up(database: Database, settings: Settings, progress: Progress) -> tuple[
 
 
 def _sign_ins(session: Session) -> list[Credentials]:
-    makers = dict(session.execute(select(User.name, User.created_by)).all())
-    if not makers:
+    users = session.scalars(select(User)).all()
+    if not users:
         roles = {OFFICER: Role.RISK_OFFICER, MANAGER: Role.MANAGER}
         return [auth.add_user(session, actor=ACTOR, name=name, roles=[role]) for name, role in roles.items()]
-    if makers.get(OFFICER) != ACTOR:
+    if {user.name for user in users if user.created_by == ACTOR and user.active} != {OFFICER, MANAGER}:
         raise ConflictError("this database is in real use, and the demo would add an officer: set another TRIMTAB_HOME")
     return [auth.reset_user(session, actor=ACTOR, name=name) for name in (OFFICER, MANAGER)]
 
@@ -61,7 +62,7 @@ def _open(session: Session) -> str:
     from skfolio.datasets import load_sp500_dataset
 
     prices = Panel.from_frames(load_sp500_dataset())
-    dataset = create_dataset(session, actor=MANAGER, name="20 US stocks (skfolio)", prices=prices)
+    dataset = create_dataset(session, actor=MANAGER, name="20 US stocks (skfolio)", prices=Reading(prices, []))
     bought = dict(zip(prices.symbols, CAPITAL / len(prices.symbols) // prices.close[-252], strict=True))
     request = NewPortfolio(
         name="US large caps",

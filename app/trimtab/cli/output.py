@@ -1,5 +1,6 @@
 """What every command shares: JSON or text on stdout, progress on stderr, and exit code 2 for bad input."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,6 +64,8 @@ def cause_of(error: Exception) -> str | None:
 
 class Commands(typer.Typer):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().__call__(*args, **kwargs)
         except Exception as error:

@@ -12,7 +12,7 @@ from trimtab.cli.output import AsJson, emit, progress_bar, table
 if TYPE_CHECKING:
     from trimtab_models.agents.policy import Training
     from trimtab_models.evidence.study import Study
-    from trimtab_models.prices.panel import Panel
+    from trimtab_models.prices.reader import Reading
 
 app = typer.Typer()
 
@@ -50,16 +50,14 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show how price files are read."""
-    from trimtab_models.errors import InputError, some
-    from trimtab_models.prices.reader import notes_on
+    from trimtab_models.errors import some
+    from trimtab_models.prices.notes import notes_on
     from trimtab_models.spreadsheet import as_text
 
-    panel = _read(files, date_order, decimal, price_column)
-    if out and out.exists() and any(map(out.samefile, files)):
-        raise InputError(f"--out would overwrite {out}, which is being read")
+    panel, notes = _read(files, [out] if out else [], date_order, decimal, price_column)
     if out:
         panel.frame(panel.adjusted).rename(columns=as_text).to_csv(out)
-    notes = notes_on(panel)
+    notes += notes_on(panel)
     result = {"assets": panel.symbols, "dates": len(panel), "first": panel.day(0), "last": panel.day(-1)}
     emit(
         as_json,
@@ -90,7 +88,7 @@ def backtest(
     """Run a strategy or a trained policy through history, after costs."""
     if (strategy is None) == (policy is None):
         raise typer.BadParameter("give either --strategy or --policy")
-    panel = _read(files, date_order, decimal, price_column)
+    panel, notes = _read(files, _report_files(out), date_order, decimal, price_column)
     training = _training(cost_bps, rebalance, delay, mandate)
 
     from trimtab_models.agents.artifact import Artifact
@@ -100,6 +98,8 @@ def backtest(
     if policy:
         artifact = Artifact.read(policy)
         chosen, trained_through = artifact.load(), artifact.manifest.trained_through
+        if artifact.manifest.terms != training.terms:
+            notes.append(f"The policy was trained for other terms than these: {artifact.manifest.terms}.")
     elif (kind := policy_class(strategy or "")).learns:
         raise typer.BadParameter(f"{strategy} must be trained: use evaluate, or train and then --policy")
     else:
@@ -107,7 +107,7 @@ def backtest(
     first = panel.row_from(_day(start))
     with progress_bar("Backtesting") as progress:
         done = study(panel, chosen, training.terms, training.mandate, first, trained_through, progress)
-    _report(done, out, capital, as_json)
+    _report(done, notes, out, capital, as_json)
 
 
 @app.command()
@@ -129,20 +129,21 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train an agent, and save it as a policy folder."""
-    panel = _read(files, date_order, decimal, price_column)
+    panel, notes = _read(files, [], date_order, decimal, price_column)
     panel = panel.until(end.date()) if end else panel
     training = _training(cost_bps, rebalance, delay, mandate, seed, device)
     training.mandate.require_feasible(panel.symbols)
 
     from trimtab_models.agents.artifact import Artifact
     from trimtab_models.agents.catalog import policy_class
+    from trimtab_models.prices.notes import notes_on
 
     kind = policy_class(agent)
     with progress_bar("Training") as progress:
         artifact = Artifact.pack(kind.fit(panel, training, progress), panel, training)
     artifact.write(out)
-    manifest = artifact.manifest
-    result = manifest.model_dump(mode="json") | {"out": out, "digest": artifact.digest}
+    manifest, notes = artifact.manifest, notes + notes_on(panel)
+    result = manifest.model_dump(mode="json") | {"out": out, "digest": artifact.digest, "notes": notes}
     emit(
         as_json,
         result,
@@ -170,7 +171,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Test whether an agent beats equal weight out of sample."""
-    panel = _read(files, date_order, decimal, price_column)
+    panel, notes = _read(files, _report_files(out), date_order, decimal, price_column)
     training = _training(cost_bps, rebalance, delay, mandate, seed, device)
 
     from trimtab_models.agents.catalog import policy_class
@@ -179,16 +180,26 @@ def evaluate(
     kind = policy_class(agent)
     with progress_bar("Walking forward") as progress:
         done = walk_forward(panel, kind, training, _day(start), progress)
-    _report(done, out, capital, as_json)
+    _report(done, notes, out, capital, as_json)
 
 
 def _day(moment: datetime | None) -> date | None:
     return moment.date() if moment else None
 
 
-def _read(files: list[Path], date_order: DateOrder, decimal: DecimalMark, price_column: PriceColumn) -> "Panel":
-    from trimtab_models.prices.reader import Hints, PriceFile, read_prices
+def _report_files(folder: Path | None) -> list[Path]:
+    return [folder / "values.csv", folder / "weights.csv"] if folder else []
 
+
+def _read(
+    files: list[Path], outputs: list[Path], date_order: DateOrder, decimal: DecimalMark, price_column: PriceColumn
+) -> "Reading":
+    from trimtab_models.prices.quotes import Hints, PriceFile
+    from trimtab_models.prices.reader import read_prices
+
+    for output in outputs:
+        if output.exists() and any(map(output.samefile, files)):
+            raise typer.BadParameter(f"--out would overwrite {output}, which is being read")
     return read_prices(map(PriceFile.open, files), Hints(date_order, decimal, price_column))
 
 
@@ -203,10 +214,11 @@ def _training(
     return Training(Terms(cost_bps=cost_bps, rebalance=rebalance, delay=delay), limits, seed, device)
 
 
-def _report(study: "Study", out: Path | None, capital: float, as_json: bool) -> None:
+def _report(study: "Study", notes: list[str], out: Path | None, capital: float, as_json: bool) -> None:
     from trimtab_models.evidence.report import metrics_table, write_report
 
     evidence = study.evidence
+    evidence.notes[:0] = notes
     columns, rows = metrics_table(evidence)
     lines = [evidence.summary, table([f"{evidence.start} to {evidence.end}", *columns], rows, figures=True)]
     if (gap := evidence.sharpe_difference) and evidence.agent != "equal-weight":
@@ -214,6 +226,7 @@ def _report(study: "Study", out: Path | None, capital: float, as_json: bool) -> 
             f"Sharpe ratio less equal weight's: {gap.estimate:+.2f} (95% interval {gap.low:+.2f} to {gap.high:+.2f})"
         )
     lines += [f"Decisions that fell back to equal weight for {cause}: {n}" for cause, n in evidence.fallbacks.items()]
+    lines += [f"Assets: {evidence.assets}.", *evidence.notes]
     if out:
         write_report(study, out, capital)
         lines.append(f"The report is {out / 'report.html'}")

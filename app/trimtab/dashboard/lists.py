@@ -3,20 +3,21 @@
 from typing import Any
 
 from fastapi import Request, Response
-from sqlalchemy import select
+from sqlalchemy import Row, select
 from sqlalchemy.orm import Session
 
 from trimtab.audit.schemas import EventView
 from trimtab.audit.tables import Event
 from trimtab.dashboard.rendering import pages, render
 from trimtab.dashboard.visitor import Visitor
-from trimtab.portfolios.tables import Portfolio
+from trimtab.portfolios.tables import MandateVersion, Portfolio
 from trimtab.proposals.lifecycle import lapse_outdated
 from trimtab.proposals.schemas import ProposalSummary
 from trimtab.proposals.tables import Proposal
 from trimtab.registry.schemas import ModelSummary
 from trimtab.registry.tables import Model
 from trimtab.web import Db, Name, Paged, where_given
+from trimtab_models.market.mandate import Mandate
 
 router = pages()
 
@@ -34,7 +35,7 @@ def queue(request: Request, _: Visitor, database: Db) -> Response:
             request,
             "queue.html",
             models=in_state(Model, "pending"),
-            names=_names(session),
+            portfolios=_portfolios(session),
             pending=pending,
             approved=approved,
         )
@@ -45,14 +46,14 @@ def proposals(request: Request, _: Visitor, database: Db, paging: Paged) -> Resp
     lapse_outdated(database)
     with database.read() as session:
         page = paging.of(session, select(Proposal), Proposal.id, ProposalSummary.model_validate)
-        return render(request, "proposals.html", page=page, names=_names(session))
+        return render(request, "proposals.html", page=page, portfolios=_portfolios(session))
 
 
 @router.get("/models")
 def models(request: Request, _: Visitor, database: Db, paging: Paged) -> Response:
     with database.read() as session:
         page = paging.of(session, select(Model), Model.id, ModelSummary.model_validate)
-        return render(request, "models.html", page=page, names=_names(session))
+        return render(request, "models.html", page=page, portfolios=_portfolios(session))
 
 
 @router.get("/log")
@@ -62,5 +63,8 @@ def log(request: Request, _: Visitor, database: Db, paging: Paged, subject: Name
     return render(request, "log.html", page=page, subject=subject)
 
 
-def _names(session: Session) -> dict[str, str]:
-    return dict(session.execute(select(Portfolio.id, Portfolio.name)).all())
+def _portfolios(session: Session) -> dict[str, Row[str, str, Mandate]]:
+    """Each one's name and mandate, by id."""
+    current = (MandateVersion.portfolio_id == Portfolio.id) & (MandateVersion.version == Portfolio.mandate_version)
+    rows = session.execute(select(Portfolio.id, Portfolio.name, MandateVersion.mandate).join(MandateVersion, current))
+    return {row.id: row for row in rows}

@@ -13,7 +13,8 @@ from trimtab.db import fetch
 from trimtab.idempotency import Once
 from trimtab.web import Db, Name, Page, Paged
 from trimtab_models.prices.cells import DateOrder, DecimalMark
-from trimtab_models.prices.reader import Hints, PriceFile, read_prices
+from trimtab_models.prices.quotes import Hints, PriceFile
+from trimtab_models.prices.reader import read_prices
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"])
 

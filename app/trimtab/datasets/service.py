@@ -16,31 +16,34 @@ from trimtab.datasets.tables import Dataset, DatasetVersion
 from trimtab.db import fetch
 from trimtab.errors import UnavailableError
 from trimtab_models.errors import InputError
+from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
-from trimtab_models.prices.reader import notes_on
+from trimtab_models.prices.reader import Reading, refuse_respellings
 from trimtab_models.prices.updates import additions, overlay
 
 EARLIEST_TIME_ZONE = timedelta(hours=14)
 CACHED_CELLS = 30_000_000
 
 
-def create_dataset(session: Session, *, actor: str, name: str, prices: Panel) -> Dataset:
+def create_dataset(session: Session, *, actor: str, name: str, prices: Reading) -> Dataset:
     dataset = Dataset(id=clock.new_id("ds"), name=name, version=1)
     session.add(dataset)
     session.flush()
-    version = _add_version(session, actor, dataset, previous_digest="", added=prices, whole=prices)
+    version = _add_version(session, actor, dataset, previous_digest="", added=prices.panel, whole=prices)
     audit.record(session, actor, "dataset.created", dataset.id, name=name, **version.model_dump())
     return dataset
 
 
-def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Panel) -> Dataset:
+def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Reading) -> Dataset:
     """Make a new version that also holds these prices."""
     dataset = fetch(session, Dataset, dataset_id, lock=True)
     previous = version_of(session, dataset.id, dataset.version)
     stored = panel_of(session, previous)
-    added = additions(stored, prices)
+    added = additions(stored, prices.panel)
+    whole = Reading(overlay([stored, added]), prices.notes)
+    refuse_respellings(whole.panel)
     dataset.version += 1
-    version = _add_version(session, actor, dataset, previous.digest, added, whole=overlay([stored, added]))
+    version = _add_version(session, actor, dataset, previous.digest, added, whole)
     change = {"prices": int(added.priced.sum()), "first": added.day(0), "last": added.day(-1)}
     audit.record(session, actor, "dataset.appended", dataset.id, added=change, **version.model_dump())
     return dataset
@@ -78,23 +81,23 @@ def view(session: Session, dataset: Dataset) -> DatasetView:
 
 
 def _add_version(
-    session: Session, actor: str, dataset: Dataset, previous_digest: str, added: Panel, whole: Panel
+    session: Session, actor: str, dataset: Dataset, previous_digest: str, added: Panel, whole: Reading
 ) -> VersionView:
     # A row dated in the future would make old prices look fresh.
     if added.day(-1) > (clock.now() + EARLIEST_TIME_ZONE).date():
         raise InputError(f"there is a price on {added.day(-1)}, which is in the future")
-    chunk = chunks.pack(added)
+    chunk, panel = chunks.pack(added), whole.panel
     version = DatasetVersion(
         dataset_id=dataset.id,
         version=dataset.version,
         chunk=chunk,
         digest=chunks.next_digest(previous_digest, chunk),
-        assets=list(whole.symbols),
-        dates=len(whole),
-        first=whole.day(0),
-        last=whole.day(-1),
-        periods_per_year=whole.periods_per_year,
-        notes=notes_on(whole),
+        assets=list(panel.symbols),
+        dates=len(panel),
+        first=panel.day(0),
+        last=panel.day(-1),
+        periods_per_year=panel.periods_per_year,
+        notes=whole.notes + notes_on(panel),
         created_by=actor,
         created_at=clock.now(),
     )

@@ -42,7 +42,7 @@ class Train(JobRequest):
         artifact = Artifact.pack(agent.fit(panel, training, part(progress, 0.85, 1)), panel, training)
         evidence = study.evidence
         if agent.learns:
-            evidence = evidence.model_copy(update={"note": REFITTED.format(panel.day(-1))})
+            evidence = evidence.model_copy(update={"final_fit": REFITTED.format(panel.day(-1))})
 
         def store(session: Session, job: Job) -> JobResult:
             job.model_id = registry.register(session, job, artifact=artifact, evidence=evidence, curves=study.curves).id

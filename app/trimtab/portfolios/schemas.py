@@ -21,7 +21,7 @@ class NewPortfolio(Body):
 
 
 class MandateChange(Reasoned):
-    mandate: Mandate = Field(description="The whole new mandate.", examples=[{"max_weight": 0.2}])
+    mandate: Mandate = Field(description="The limits to change. The others stay.", examples=[{"max_weight": 0.2}])
 
 
 class PortfolioView(View):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from decimal import Decimal
 
+from pydantic import ValidationError
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -15,7 +16,7 @@ from trimtab.datasets.tables import Dataset
 from trimtab.db import Database, fetch
 from trimtab.portfolios.schemas import HoldingsView, MandateChange, NewPortfolio, PortfolioView
 from trimtab.portfolios.tables import Holdings, MandateVersion, Portfolio
-from trimtab_models.errors import InputError, some
+from trimtab_models.errors import InputError, describe_invalid, some
 from trimtab_models.market.mandate import Mandate
 
 
@@ -49,14 +50,20 @@ def open_portfolio(session: Session, *, actor: str, request: NewPortfolio) -> Po
 
 
 def change_mandate(database: Database, *, user: User, portfolio_id: str, change: MandateChange) -> PortfolioView:
-    """Risk officers only."""
-    with audit.attempt(database, user.name, "mandate.refused", portfolio_id, **dict(change)) as session:
+    """Risk officers only. Limits that the change does not name stay as they are."""
+    changed = change.mandate.model_dump(exclude_unset=True)
+    with audit.attempt(
+        database, user.name, "mandate.refused", portfolio_id, changed=changed, reason=change.reason
+    ) as session:
         portfolio = lock(session, portfolio_id)
         require_role(user, Role.RISK_OFFICER)
-        _add_mandate(session, portfolio, user.name, change.mandate, change.reason)
-        audit.record(
-            session, user.name, "mandate.changed", portfolio.id, version=portfolio.mandate_version, **dict(change)
-        )
+        try:
+            mandate = Mandate.model_validate(mandate_of(session, portfolio).model_dump() | changed)
+        except ValidationError as error:
+            raise InputError(describe_invalid(error.errors())) from None
+        _add_mandate(session, portfolio, user.name, mandate, change.reason)
+        facts = {"version": portfolio.mandate_version, "mandate": mandate, "reason": change.reason}
+        audit.record(session, user.name, "mandate.changed", portfolio.id, **facts)
         return view(session, portfolio)
 
 

@@ -28,11 +28,10 @@ def approve(database: Database, *, user: User, proposal_id: str, approval: Appro
         checks = service.check_today(content)
         if failed := {check.name: check.detail for check in (*content.checks, *checks) if not check.passed}:
             raise ConflictError(" ".join(f"It fails the check {name}. {detail}" for name, detail in failed.items()))
-        if content.needs_override and not approval.override:
-            raise ConflictError(
-                f"this fallback sells {content.sold_share:.0%} of the positions: approving it needs override"
-            )
-        _decide(session, proposal, "approved", user, approval.reason, override=content.needs_override, checks=checks)
+        if content.warnings and not approval.override:
+            raise ConflictError(f"approving it needs override. {' '.join(content.warnings)}")
+        overridden = {"override": bool(content.warnings), "warnings": content.warnings}
+        _decide(session, proposal, "approved", user, approval.reason, checks=checks, **overridden)
         if not content.orders:
             lifecycle.move(session, proposal, "filled", user.name, unfilled={})
         return service.view(session, proposal)

@@ -1,5 +1,7 @@
 """Books what the broker did."""
 
+from decimal import Decimal
+
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -21,7 +23,7 @@ def report_fills(session: Session, *, actor: str, proposal_id: str, report: Fill
         raise ConflictError(f"proposal {proposal.id} is {proposal.state}: only an approved one takes fills")
     seen = service.view(session, proposal)
     fills = _not_yet_booked(report.fills, seen.fills)
-    _require_ordered(fills, seen, report.prices_confirmed)
+    _require_ordered(fills, seen, report.confirmed)
     if fills:
         now = clock.now()
         for fill in fills:
@@ -58,7 +60,7 @@ def _not_yet_booked(fills: list[NewFill], booked: list[FillView]) -> list[NewFil
     return new
 
 
-def _require_ordered(fills: list[NewFill], proposal: ProposalView, prices_confirmed: bool) -> None:
+def _require_ordered(fills: list[NewFill], proposal: ProposalView, confirmed: bool) -> None:
     orders, rest = {(order.symbol, order.side): order for order in proposal.orders}, dict(proposal.unfilled)
     for fill in fills:
         if (order := orders.get((fill.symbol, fill.side))) is None:
@@ -67,9 +69,15 @@ def _require_ordered(fills: list[NewFill], proposal: ProposalView, prices_confir
             raise InputError(
                 f"{fill.symbol}: {plain(fill.quantity)} is more than the {plain(rest[fill.symbol])} unfilled"
             )
-        if not prices_confirmed and not order.price / 2 <= fill.price <= order.price * 2:
-            raise InputError(
-                f"{fill.symbol}: the price {plain(fill.price)} is far from the order's {plain(order.price)}: "
-                "correct it, or set prices_confirmed"
-            )
+        if not confirmed and (doubt := _doubt(fill, order, proposal.value)):
+            raise InputError(f"{fill.symbol}: {doubt}: correct it, or set confirmed")
         rest[fill.symbol] -= fill.quantity
+
+
+def _doubt(fill: NewFill, order: Order, portfolio_value: Decimal) -> str | None:
+    """What looks like a slip of the keyboard. A booked fill cannot be undone."""
+    if not order.price / 2 <= fill.price <= order.price * 2:
+        return f"the price {plain(fill.price)} is far from the order's {plain(order.price)}"
+    if fill.fee > max(fill.quantity * fill.price / 10, portfolio_value / 1000):
+        return f"the fee {plain(fill.fee)} is over a tenth of the fill's value"
+    return None

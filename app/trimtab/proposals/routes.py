@@ -3,7 +3,9 @@ from functools import partial
 from fastapi import APIRouter, Response
 from sqlalchemy import select
 
+from trimtab.audit import service as audit
 from trimtab.auth.dependencies import Anyone, Manager
+from trimtab.db import fetch
 from trimtab.idempotency import Once
 from trimtab.proposals import decisions, fills, lifecycle, release, service
 from trimtab.proposals.schemas import (
@@ -80,8 +82,11 @@ def download_orders(proposal_id: str, user: Anyone, database: Db) -> Csv:
 
 
 @router.post("/proposals/{proposal_id}/fills")
-def report_fills(proposal_id: str, report: FillReport, user: Manager, once: Once) -> ProposalView:
+def report_fills(proposal_id: str, report: FillReport, user: Manager, once: Once, database: Db) -> ProposalView:
     """Book what the broker did. The proposal is filled once every order is complete, or the report is final."""
-    return once(
-        report, ProposalView, partial(fills.report_fills, actor=user.name, proposal_id=proposal_id, report=report)
-    )
+    with database.read() as session:
+        fetch(session, Proposal, proposal_id)
+    book = partial(fills.report_fills, actor=user.name, proposal_id=proposal_id, report=report)
+    # A fill that cannot be booked may be a trade that nobody approved.
+    with audit.refusals(database, user.name, "fills.refused", proposal_id, report=report):
+        return once(report, ProposalView, book)

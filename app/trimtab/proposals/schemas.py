@@ -29,7 +29,7 @@ class NewProposal(Body):
 
 class Approval(Reasoned):
     digest: Name = Field(description="The digest of the proposal as it was seen.")
-    override: bool = Field(False, description="Needed when the proposal says `needs_override`.")
+    override: bool = Field(False, description="Accepts the proposal's `warnings`. Needed if it has any.")
 
 
 class Rejection(Reasoned):
@@ -55,7 +55,7 @@ class NewFill(Body):
 class FillReport(Body):
     fills: list[NewFill]
     final: bool = Field(False, description="Nothing more will be filled.")
-    prices_confirmed: bool = Field(False, description="Needed for a price over twice or under half its order's.")
+    confirmed: bool = Field(False, description="Needed for a price far from its order's, or a very large fee.")
 
     @model_validator(mode="after")
     def _reports_something(self) -> Self:
@@ -117,8 +117,8 @@ class Content(Header):
     left_out: list[str] = Field(description="Assets without a price or enough history, which are kept as they are.")
     orders: list[NumberedOrder] = Field(description="A preview, until the proposal is approved.")
     cost: Amount = Field(description="The expected fees.")
-    sold_share: float = Field(description="The share of the positions' value that the orders sell.")
-    needs_override: bool = Field(description="It is a fallback that sells over a quarter of the positions.")
+    turnover: float = Field(description="The larger of the buys and the sells, as a share of the value.")
+    warnings: list[str] = Field(description="If there are any, the approval needs `override`.")
     checks: list[Check]
 
     @property

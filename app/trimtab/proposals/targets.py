@@ -91,7 +91,9 @@ def _ask(policy: Policy, policy_digest: str, question: Question) -> Target:
     left_out = named(~situation.prepared.usable)
     match Fault(int(fault)):
         case Fault.MISSING_INPUTS:
-            raise ModelFaultError("missing_inputs", f"Most assets lack a price or enough history: {some(left_out)}.")
+            raise ModelFaultError(
+                "missing_inputs", f"Too many assets lack a price or enough history: {some(left_out)}."
+            )
         case Fault.INPUTS_OUT_OF_RANGE:
             strange = some(named(situation.prepared.unfamiliar))
             raise ModelFaultError("inputs_out_of_range", f"Prices have moved as they never did in training: {strange}.")

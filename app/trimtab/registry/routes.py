@@ -1,7 +1,8 @@
+from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import AwareDatetime
+from pydantic import AwareDatetime, Field
 from sqlalchemy import select
 
 from trimtab.auth.dependencies import Anyone
@@ -15,6 +16,8 @@ from trimtab.web import Db, Name, Page, Paged, Reasoned, where_given
 from trimtab_models.evidence.study import Curves
 
 router = APIRouter(prefix="/v1", tags=["models"])
+
+Moment = Annotated[AwareDatetime, Field(gt=datetime(1900, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))]
 
 
 @router.get("/models")
@@ -69,7 +72,7 @@ def get_serving_model(
     portfolio_id: str,
     _: Anyone,
     database: Db,
-    at: Annotated[AwareDatetime | None, Query(description="A past time with its zone. By default, now.")] = None,
+    at: Annotated[Moment | None, Query(description="A past time with its zone. By default, now.")] = None,
 ) -> AppointmentView:
     """Which model served, who decided so, and why. 404 before the first approval."""
     with database.read() as session:

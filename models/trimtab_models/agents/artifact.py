@@ -90,8 +90,8 @@ class Artifact:
             raise InputError(f"{WEIGHTS_FILE} is damaged: its SHA-256 is not the one recorded")
         try:
             return policy_class(manifest.agent)(safetensors.torch.load(self.weights), manifest.config)
-        except KeyError as error:
-            raise InputError(f"{MANIFEST_FILE} lacks the setting {error}") from None
+        except ValidationError as error:
+            raise InputError(f"{MANIFEST_FILE} has a bad config: {describe_invalid(error.errors())}") from None
 
 
 @cache

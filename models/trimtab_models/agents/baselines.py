@@ -4,6 +4,7 @@ from torch import Tensor
 
 from trimtab_models.agents.policy import Policy, Prepared
 from trimtab_models.market.projection import equal_weights
+from trimtab_models.prices.panel import Panel
 
 
 class EqualWeight(Policy):
@@ -13,6 +14,18 @@ class EqualWeight(Policy):
 
     def act(self, prepared: Prepared, holdings: Tensor) -> Tensor:
         return equal_weights(prepared.usable)
+
+
+class EqualAmong(EqualWeight):
+    """Equal weight among just those assets that another policy can judge."""
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def prepare(self, history: Panel, rows: Tensor) -> Prepared:
+        usable = self.policy.prepare(history, rows).usable
+        return Prepared(usable, usable & False)
 
 
 class BuyAndHold(EqualWeight):

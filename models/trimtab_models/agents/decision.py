@@ -9,7 +9,7 @@ from torch import Tensor
 from trimtab_models.agents.policy import Policy, Prepared
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.projection import TINY, equal_weights, project, set_aside
-from trimtab_models.prices.panel import Panel
+from trimtab_models.prices.panel import Panel, too_many_missing
 
 
 class Fault(IntEnum):
@@ -42,12 +42,13 @@ class Decision(NamedTuple):
 
 
 def observe(policy: Policy, history: Panel, rows: Tensor) -> Situation:
-    """Prepare the decisions on ascending `rows`. Inputs are missing when most listed assets are unusable."""
+    """Prepare the decisions on ascending `rows`. Inputs are missing when half the listed assets are unusable."""
     prepared = policy.prepare(history, rows)
     fault = torch.zeros(len(rows), dtype=torch.long)
     if policy.learns:
         fault[prepared.unfamiliar.any(-1)] = Fault.INPUTS_OUT_OF_RANGE
-        fault[2 * prepared.usable.sum(-1) < torch.from_numpy(history.listed)[rows].sum(-1)] = Fault.MISSING_INPUTS
+        listed, usable = torch.from_numpy(history.listed)[rows].sum(-1), prepared.usable.sum(-1)
+        fault[too_many_missing(listed - usable, listed) | (usable == 0)] = Fault.MISSING_INPUTS
     return Situation(prepared, torch.from_numpy(history.priced)[rows], fault)
 
 

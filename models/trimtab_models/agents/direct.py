@@ -3,14 +3,15 @@
 A small investor's trades do not move prices, so the ledger is differentiable and the policy can ascend
 its after-cost objective directly. Left alone it would fit noise, so history is cut into blocks and one
 copy of the network is trained without each. What the copies earn on the blocks that they never saw
-sets how far their average is trusted; with no trust, the policy is exactly equal weight.
+sets how far their average is trusted; with no trust, it weights the assets that it can judge equally.
 """
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
+from pydantic import BaseModel, Field
 from torch import Tensor
 
 from trimtab_models.agents import features as feature_module
@@ -21,6 +22,7 @@ from trimtab_models.errors import InputError
 from trimtab_models.market.ledger import Market, Schedule, simulate
 from trimtab_models.market.projection import cap_weights, equal_weights
 from trimtab_models.market.terms import Terms
+from trimtab_models.prices.calendar import require_one_rhythm
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
 
@@ -48,6 +50,17 @@ class Settings:
     """The held-back t statistic up to which the network is ignored."""
     belief: float = 3.5
     """The held-back t statistic from which it is followed in full."""
+
+
+class Fitted(BaseModel):
+    """What a fit records beside its tensors."""
+
+    settings: Settings
+    feature_version: int
+    periods_per_year: int = Field(gt=0)
+    cap: float = Field(gt=0)
+    held_back_t: float
+    trust: float = Field(ge=0, le=1)
 
 
 def network_inputs(features: Features) -> tuple[Tensor, Tensor]:
@@ -197,9 +210,10 @@ class Direct(Policy):
 
     def __init__(self, tensors: dict[str, Tensor], config: dict[str, Any]) -> None:
         super().__init__(tensors, config)
-        if config["feature_version"] != feature_module.VERSION:
-            raise InputError(f"the policy needs features of version {config['feature_version']}: train it again")
-        self.features = FeatureSet(config["periods_per_year"])
+        self.fitted = Fitted.model_validate(config)
+        if self.fitted.feature_version != feature_module.VERSION:
+            raise InputError(f"the policy needs features of version {self.fitted.feature_version}: train it again")
+        self.features = FeatureSet(self.fitted.periods_per_year)
 
     @classmethod
     def rows_needed(cls, panel: Panel, terms: Terms) -> int:
@@ -211,6 +225,7 @@ class Direct(Policy):
         cls, panel: Panel, training: Training, progress: Progress = silent, settings: Settings | None = None
     ) -> Self:
         settings = settings or Settings()
+        require_one_rhythm(panel.dates)
         feature_set = FeatureSet(panel.periods_per_year)
         features = feature_set.compute(panel, torch.arange(len(panel)))
         needed = cls.rows_needed(panel, training.terms)
@@ -221,20 +236,20 @@ class Direct(Policy):
         t = trainer.held_back_t()
         if not math.isfinite(t):
             raise ArithmeticError("training diverged")
-        config = {
-            "settings": asdict(settings),
-            "feature_version": feature_module.VERSION,
-            "periods_per_year": panel.periods_per_year,
-            "cap": trainer.cap,
-            "held_back_t": t,
-            "trust": min(1.0, max(0.0, (t - settings.doubt) / (settings.belief - settings.doubt))),
-        }
+        fitted = Fitted(
+            settings=settings,
+            feature_version=feature_module.VERSION,
+            periods_per_year=panel.periods_per_year,
+            cap=trainer.cap,
+            held_back_t=t,
+            trust=min(1.0, max(0.0, (t - settings.doubt) / (settings.belief - settings.doubt))),
+        )
         tensors = {name: value.detach().cpu() for name, value in trainer.network.items()}
-        return cls(tensors | {"familiar": familiar_range(features)}, config)
+        return cls(tensors | {"familiar": familiar_range(features)}, fitted.model_dump())
 
     @property
     def summary(self) -> str:
-        trust, t = self.config["trust"], self.config["held_back_t"]
+        trust, t = self.fitted.trust, self.fitted.held_back_t
         if not trust:
             return f"It holds equal weight: on held-back data its signal showed no reliable gain (t = {t:z.1f})."
         return (
@@ -250,8 +265,8 @@ class Direct(Policy):
         features = self.features.compute(history, rows)
         network = {name: value.double() for name, value in self.tensors.items()}
         scores, rates = forward(network, *(x.expand(len(network["rate"]), *x.shape) for x in network_inputs(features)))
-        trust = self.config["trust"]
-        aims = aim_at(trust * scores.mean(0), features.usable, self.config["cap"])
+        trust = self.fitted.trust
+        aims = aim_at(trust * scores.mean(0), features.usable, self.fitted.cap)
         rate = rates.mean() if trust else rates.new_ones(())
         return Prepared(features.usable, outside(features, self.tensors["familiar"]), (aims, rate.expand(len(rows), 1)))
 

@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from trimtab_models.agents.decision import Fault, decide, observe
 from trimtab_models.agents.policy import Policy
-from trimtab_models.evidence.metrics import Metrics, measure
+from trimtab_models.evidence.metrics import Metrics, measure, returns_of
 from trimtab_models.market.ledger import Market, Schedule, mark, simulate
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.terms import Terms
-from trimtab_models.prices.calendar import decision_rows
+from trimtab_models.prices.calendar import decision_rows, require_one_rhythm
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
 
@@ -25,6 +27,7 @@ class Run:
 
     values: "pd.Series[float]"
     """Starting from 1 in cash."""
+    returns: NDArray[np.float64]
     weights: pd.DataFrame
     metrics: Metrics
     fallbacks: dict[str, int]
@@ -42,26 +45,37 @@ def backtest(
 ) -> Run:
     """Trade from cash at row `start`. A mapping gives the policy that takes over at each row, from `start` on."""
     mandate.require_feasible(panel.symbols)
+    require_one_rhythm(panel.dates)
     policies = {start: policy} if isinstance(policy, Policy) else dict(sorted(policy.items()))
-    rows = start + torch.from_numpy(decision_rows(panel.dates[start:], terms.rebalance))
-    rows = rows[rows + terms.delay < len(panel)][: None if policies[start].rebalances else 1]
+    rows, fills = _calendar(panel, terms, start, policies[start].rebalances)
     period = panel.rows(slice(start, None))
     values, weights = torch.ones(len(period)).double(), torch.zeros(len(period), len(panel.symbols)).double()
     traded, faults = 0.0, []
     if len(rows):
-        market, schedule = Market(panel), Schedule.on_rows(rows, terms.delay)
+        market, schedule = Market(panel), Schedule.on_rows(rows, fills)
         decider = _Decider(panel, policies, rows, mandate, progress)
         at_once = not market.has_gaps and not any(each.reads_holdings for each in policies.values())
         trades = simulate(market, schedule, weights[0], decider.all() if at_once else decider.one, terms.fee)
         values, weights = mark(market, schedule, trades, torch.arange(start, len(panel)))
         traded, faults = float(trades.traded[1:].sum()), decider.faults
+    # With no delay the first row's value is already net of a fee, which belongs in the first return.
+    invested = np.append(1.0, values[1:].numpy())
     frame = period.frame(weights.numpy())
     return Run(
         values=pd.Series(values.numpy(), frame.index, name="value"),
         weights=frame,
-        metrics=measure(values.numpy(), panel.periods_per_year, traded),
+        returns=returns_of(invested),
+        metrics=measure(invested, panel.periods_per_year, traded),
         fallbacks=dict(Counter(Fault(fault).name.lower() for fault in faults if fault)),
     )
+
+
+def _calendar(panel: Panel, terms: Terms, start: int, rebalances: bool) -> tuple[Tensor, Tensor]:
+    """The rows of the decisions and of their fills. Both wait for a row on which the market is open."""
+    rows = panel.full_rows[panel.full_rows >= start]
+    chosen = decision_rows(panel.dates[rows], terms.rebalance)[: None if rebalances else 1]
+    chosen = chosen[chosen + terms.delay < len(rows)]
+    return torch.from_numpy(rows[chosen]), torch.from_numpy(rows[chosen + terms.delay])
 
 
 class _Decider:

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
-import numpy as np
 from pydantic import BaseModel, Field
 
-from trimtab_models.agents.baselines import BuyAndHold, EqualWeight
+from trimtab_models.agents.baselines import BuyAndHold, EqualAmong, EqualWeight
 from trimtab_models.agents.policy import Policy
 from trimtab_models.evidence.backtest import Run, backtest
-from trimtab_models.evidence.metrics import Metrics, returns_of
+from trimtab_models.evidence.metrics import Metrics
 from trimtab_models.evidence.verdict import Interval, Verdict, sharpe_difference, verdict_on
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.terms import Terms
+from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
 
@@ -37,12 +37,14 @@ class Evidence(BaseModel):
     in_effect_equal_weight: bool
     start: date
     end: date
+    assets: int
+    notes: list[str] = Field(description="What to know about the prices: gaps, late starts, very large moves.")
     terms: Terms
     metrics: Metrics
     baselines: dict[str, Metrics]
     sharpe_difference: Interval | None
     fallbacks: dict[str, int] = Field(description="Decisions that fell back to equal weight, by cause.")
-    note: str | None = Field(None, description="How the figures relate to a registered model.")
+    final_fit: str | None = Field(None, description="How the figures relate to a registered model.")
     refits: list[date] = Field(description="In a walk-forward run, the last date that each fit saw.")
 
 
@@ -76,11 +78,18 @@ def study(
     baselines = {kind.name: backtest(panel, kind(), terms, mandate, start) for kind in (EqualWeight, BuyAndHold)}
     equal = baselines[EqualWeight.name]
     in_sample = learns and trained_through is not None and trained_through > panel.day(start)
-    returns, equal_returns = (returns_of(np.asarray(each.values)) for each in (run, equal))
-    difference = sharpe_difference(returns, equal_returns, panel.periods_per_year)
-    verdict = None if in_sample else verdict_on(difference)
-    near = bool((run.weights - equal.weights).abs().sum(axis=1).mean() / 2 < NEAR_EQUAL_WEIGHT)
-    summary = SENTENCES[verdict].format(f"the {name} agent" if learns else name)
+    difference = sharpe_difference(run.returns, equal.returns, panel.periods_per_year)
+    verdict, near, remark = None if in_sample else verdict_on(difference), _is_near(run, equal), ""
+    if learns and not panel.priced.all():
+        # An agent skips assets that have too little history. That rule is not learned, so it earns no credit.
+        alike = backtest(panel, {row: EqualAmong(each) for row, each in policies.items()}, terms, mandate, start)
+        near = near or _is_near(run, alike)
+        beats_alike = (
+            verdict_on(sharpe_difference(run.returns, alike.returns, panel.periods_per_year)) == "beats_baseline"
+        )
+        if verdict == "beats_baseline" and not beats_alike:
+            verdict, remark = "no_evidence", " Its lead comes from skipping new listings, not from what it learned."
+    summary = SENTENCES[verdict].format(f"the {name} agent" if learns else name) + remark
     if name == EqualWeight.name:
         summary = "Equal weight is the baseline that agents are measured against."
     evidence = Evidence(
@@ -91,6 +100,8 @@ def study(
         in_effect_equal_weight=near,
         start=panel.day(start),
         end=panel.day(-1),
+        assets=len(panel.symbols),
+        notes=notes_on(panel),
         terms=terms,
         metrics=run.metrics,
         baselines={label: baseline.metrics for label, baseline in baselines.items()},
@@ -100,3 +111,7 @@ def study(
     )
     values = {label: each.values.tolist() for label, each in ({name: run} | baselines).items()}
     return Study(evidence, run, Curves(dates=panel.dates[start:].tolist(), values=values))
+
+
+def _is_near(run: Run, other: Run) -> bool:
+    return bool((run.weights - other.weights).abs().sum(axis=1).mean() / 2 < NEAR_EQUAL_WEIGHT)

@@ -6,6 +6,7 @@ from trimtab_models.agents.policy import Policy, Training
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.study import Study, study
 from trimtab_models.market.terms import Terms
+from trimtab_models.prices.calendar import require_one_rhythm
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, part, silent
 
@@ -16,6 +17,7 @@ REFIT_GROWTH = 1.25
 
 def first_test_row(panel: Panel, agent: type[Policy], terms: Terms, start: date | None = None) -> int:
     """The row of `start`; by default 40% of the way in, or later if the agent needs more history."""
+    require_one_rhythm(panel.dates)
     needed = agent.rows_needed(panel, terms)
     row = panel.row_from(start) if start else max(int(len(panel) * FIRST_FIT_SHARE), needed - 1)
     if start and row + 1 < needed:

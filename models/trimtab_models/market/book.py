@@ -22,8 +22,6 @@ class Quote(BaseModel):
 
     price: Amount
     date: date
-    listed: bool
-    """False once it has gone a week of rows without a price."""
 
 
 class Order(BaseModel):
@@ -77,6 +75,6 @@ class Book:
 
 def latest_quotes(panel: Panel) -> dict[str, Quote]:
     return {
-        symbol: Quote(price=exact(panel.close[row, column]), date=panel.day(row), listed=bool(panel.listed[-1, column]))
+        symbol: Quote(price=exact(panel.close[row, column]), date=panel.day(row))
         for column, (symbol, row) in enumerate(zip(panel.symbols, panel.last_priced[-1], strict=True))
     }

@@ -13,6 +13,7 @@ from trimtab_models.errors import some
 from trimtab_models.market.book import Book, Order
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.prices.calendar import trading_days_since
+from trimtab_models.prices.panel import too_many_missing
 
 SLACK = Decimal("1e-18")
 """The share of the value that is forgiven, for the last of a decimal's 28 digits."""
@@ -60,11 +61,12 @@ def price_age(case: Case) -> Finding:
 
 
 def price_coverage(case: Case) -> Finding:
-    """A row that has only half arrived would put all free cash into the few assets on it."""
-    listed = [symbol for symbol, quote in case.before.quotes.items() if quote.listed]
-    missing = [symbol for symbol in listed if not case.before.tradable(symbol)]
-    detail = f"{len(listed) - len(missing)} of {len(listed)} assets have a price on {case.before.as_of}."
-    return 2 * len(missing) <= len(listed), detail + (f" Left as they are: {some(missing)}." if missing else "")
+    """Prices that have only half arrived would put all free cash into the few assets that have one."""
+    book = case.before
+    missing = [symbol for symbol in book.quotes if not book.tradable(symbol)]
+    detail = f"{len(book.quotes) - len(missing)} of {len(book.quotes)} assets have a price on {book.as_of}."
+    detail += f" Left as they are: {some(missing)}." if missing else ""
+    return not too_many_missing(len(missing), len(book.quotes)), detail
 
 
 def whole_lots(case: Case) -> Finding:

@@ -62,9 +62,8 @@ class Schedule:
     """How many earlier decisions have been filled when each is taken."""
 
     @classmethod
-    def on_rows(cls, decisions: Tensor, delay: int) -> "Schedule":
-        """One run, deciding on these ascending rows."""
-        fills = decisions + delay
+    def on_rows(cls, decisions: Tensor, fills: Tensor) -> "Schedule":
+        """One run, deciding and filling on these ascending rows."""
         filled = torch.searchsorted(fills, decisions, right=True).minimum(torch.arange(len(decisions)))
         return cls(decisions, fills, filled.tolist())
 
@@ -120,7 +119,9 @@ def trade_around(before: Tensor, target: Tensor, frozen: Tensor, fee: float) -> 
     stuck = before * frozen
     free = (1 - stuck.sum(-1, keepdim=True)).clamp(min=TINY)
     wanted = target * ~frozen
-    wanted = wanted / wanted.sum(-1, keepdim=True).maximum(free)
+    # A sale that cannot happen pays for nothing, so buying gives way before the target's cash does.
+    room = (target.sum(-1, keepdim=True) - stuck.sum(-1, keepdim=True)).clamp(min=0)
+    wanted = wanted * (room / wanted.sum(-1, keepdim=True).clamp(min=TINY)).clamp(max=1) / free
     left = free * settle((before - stuck) / free, wanted, fee)
     return (stuck + left * wanted) / (1 - free + left)
 

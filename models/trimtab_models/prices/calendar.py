@@ -6,6 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from trimtab_models.errors import InputError
+
 Dates = NDArray[np.datetime64]
 Rebalance = Literal["daily", "weekly", "monthly"]
 
@@ -20,6 +22,16 @@ def periods_per_year(dates: Dates) -> int:
         return next((periods for longest, periods in SLOW_BARS if gap <= longest), 1)
     weekday_shares = np.bincount(_days_from_monday(dates) % 7, minlength=7) / len(dates)
     return 365 if weekday_shares[5:].min() > 1 / 14 else 252
+
+
+def require_one_rhythm(dates: Dates) -> None:
+    """Yearly figures would be wrong by a large factor if, say, monthly bars ran into daily ones."""
+    years, periods = int((dates[-1] - dates[0]).astype(int)) / 365.25, periods_per_year(dates)
+    if years > 1 and not periods / 2 <= (len(dates) - 1) / years <= 2 * periods:
+        raise InputError(
+            f"the dates mix bars of different lengths, or have long holes: most suggest {periods} rows a year, "
+            f"and there are {len(dates) / years:.0f}"
+        )
 
 
 def decision_rows(dates: Dates, rebalance: Rebalance) -> NDArray[np.int64]:

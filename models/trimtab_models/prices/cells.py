@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import UTC, date, datetime
 from typing import Literal
 
 import numpy as np
@@ -18,8 +19,9 @@ Locate = Callable[[int], str]
 """Names the place in the file of a cell, from its position in the flattened array."""
 
 TIME_OF_DAY = re.compile(r"(?:T|,?\s+)\d{1,2}:\d\d.*$")
-YEAR_FIRST = re.compile(r"((?:19|20)\d\d)[-/.]?(0[1-9]|1[0-2]|(?<=\D)\d(?=\D))[-/.]?([0-3]\d|(?<=\D)\d)")
+YEAR_FIRST = re.compile(r"((?:18|19|20|21)\d\d)[-/.]?(0[1-9]|1[0-2]|(?<=\D)\d(?=\D))[-/.]?([0-3]\d|(?<=\D)\d)")
 YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)")
+FULL_YEAR = re.compile(r"\d{4}")
 YEAR_MONTH = re.compile(r"(?:19|20)\d\d-\d\d")
 MONTH_NAME = re.compile(r"(?:[a-z]+,? )?(?:\d\d?[- ][a-z]{3,9}\.?[- ,]+(?:\d\d)?|[a-z]{3,9}\.? \d\d?,? \d\d)\d\d", re.I)
 
@@ -44,10 +46,13 @@ def parse_dates(cells: Cells, order: DateOrder | None, locate: Locate) -> Dates:
     dates = np.empty(len(days), "datetime64[D]")
     for index, day in enumerate(days):
         try:
-            dates[index] = _parse_day(day, order)
+            dates[index] = _in_century(_parse_day(day, order), day)
         except ValueError:
             place = locate(int((positions == index).argmax()))
             raise InputError(f"{place}: {distinct[index]!r:.60} is not a date") from None
+    # Rows a year apart are what days become when 24/01/15 is read with its year last.
+    if len(days) > 1 and not FULL_YEAR.search(days[0]) and np.median(np.abs(np.diff(dates).astype(int))) > 360:
+        raise InputError(f"{days[0]} may have its year first: write years in four digits")
     return dates[positions]
 
 
@@ -59,18 +64,27 @@ def _date_order(days: list[str]) -> DateOrder:
     return "dmy" if day_first else "mdy"
 
 
-def _parse_day(day: str, order: DateOrder) -> np.datetime64:
+def _parse_day(day: str, order: DateOrder) -> date:
     if found := YEAR_FIRST.fullmatch(day):
-        return np.datetime64("{}-{:0>2}-{:0>2}".format(*found.groups()))
+        return date(*map(int, found.groups()))
     if found := YEAR_LAST.fullmatch(day):
-        month, day_of_month = (found[2], found[1]) if order == "dmy" else (found[1], found[2])
-        century = "" if len(found[3]) == 4 else "19" if found[3] >= "69" else "20"
-        return np.datetime64(f"{century}{found[3]}-{month:0>2}-{day_of_month:0>2}")
+        first, second, year = map(int, found.groups())
+        year += 2000 * (len(found[3]) == 2)
+        return date(year, second, first) if order == "dmy" else date(year, first, second)
     if YEAR_MONTH.fullmatch(day):
-        return np.datetime64(pd.Period(day).end_time.date())
+        return pd.Period(day).end_time.date()
     if MONTH_NAME.fullmatch(day):
-        return np.datetime64(pd.to_datetime(day, dayfirst=True).date())
+        return pd.to_datetime(day, dayfirst=True).date()
     raise ValueError(day)
+
+
+def _in_century(parsed: date, written: str) -> date:
+    """A year of two digits is never in the future."""
+    if not FULL_YEAR.search(written) and parsed.year > datetime.now(UTC).year + 1:
+        parsed = parsed.replace(year=parsed.year - 100)
+    if not 1800 <= parsed.year < 2200:
+        raise ValueError(written)
+    return parsed
 
 
 def parse_numbers(cells: Cells, mark: DecimalMark | None, comma_separated: bool, locate: Locate) -> NDArray[np.float64]:

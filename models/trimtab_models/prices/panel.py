@@ -21,6 +21,11 @@ LONGEST_SYMBOL = 64
 PRICE_RANGE = (1e-12, 1e15)
 
 
+def too_many_missing(missing: Any, expected: Any) -> Any:
+    """Half or more of the assets, given as counts or arrays of counts. One asset alone never is too many."""
+    return (missing > 1) & (2 * missing >= expected)
+
+
 @dataclass(frozen=True, eq=False)
 class Panel:
     """Dates ascend and symbols are sorted, so that nothing depends on a file's order.
@@ -69,6 +74,12 @@ class Panel:
     def listed(self) -> NDArray[np.bool_]:
         """Where an asset has a price, or had one within `GRACE_ROWS`."""
         return (self.last_priced >= 0) & (np.arange(len(self))[:, None] - self.last_priced <= GRACE_ROWS)
+
+    @cached_property
+    def full_rows(self) -> NDArray[np.int64]:
+        """The rows on which the market was open: not a weekend or holiday on which only a few assets traded."""
+        listed = self.listed.sum(axis=1)
+        return np.flatnonzero(~too_many_missing(listed - self.priced.sum(axis=1), listed))
 
     @cached_property
     def growth(self) -> Table:

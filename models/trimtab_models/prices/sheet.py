@@ -3,7 +3,9 @@
 import csv
 import gzip
 import io
+import re
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from operator import itemgetter
@@ -15,6 +17,7 @@ from trimtab_models.prices.cells import Cells, is_date
 
 LARGEST_UNPACKED = 2**30
 HEAD_ROWS = 100
+ROW_NUMBER = re.compile(r"#|id|index|no\.?|row|unnamed: 0", re.IGNORECASE)
 
 Row = tuple[int, list[str]]
 """A line number and its cells."""
@@ -65,6 +68,9 @@ class Sheet:
         headers, label = [], ""
         for _, cells in rows:
             filled = {at: cell.strip() for at, cell in enumerate(cells) if cell.strip()}
+            filled = {
+                at: cell for at, cell in filled.items() if at >= self.date_position or not ROW_NUMBER.fullmatch(cell)
+            }
             if filled.keys() - {self.date_position}:
                 label = filled.pop(self.date_position, "")
                 headers.append(filled)
@@ -89,7 +95,7 @@ def _decode(name: str, content: bytes) -> str:
 
 
 def _find_dates(rows: list[Row]) -> tuple[int, int]:
-    """The position of the column with the most dates, and the index of the first row of data."""
+    """The position of the dates (headed date, or else the most of them), and the index of the first row of data."""
     found = [
         (index, position)
         for index, (_, cells) in enumerate(rows)
@@ -98,7 +104,9 @@ def _find_dates(rows: list[Row]) -> tuple[int, int]:
     ]
     if not found:
         raise InputError("no column of dates, such as 2024-01-31, was found" if rows else "it is empty")
-    position = int(np.bincount([position for _, position in found]).argmax())
+    counts = Counter(position for _, position in found)
+    headed = {at for _, cells in rows for at, cell in enumerate(cells) if cell.strip().lower() == "date"}
+    position = max(counts, key=lambda at: (at in headed and 2 * counts[at] > max(counts.values()), counts[at], -at))
     dated = [index for index, at in found if at == position]
     # A title line may hold a date too, but no figures.
     with_figures = (i for i in dated if sum(any(map(str.isdigit, cell)) for cell in rows[i][1]) > 1)

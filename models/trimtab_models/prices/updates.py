@@ -9,7 +9,7 @@ from trimtab_models.errors import InputError, some
 from trimtab_models.prices.panel import Panel
 
 TOLERANCE = 2e-3
-"""How far two quotes of one return may differ: rescaled prices are rounded again, often to the cent."""
+"""How far two quotes of one return may differ, besides rounding to the cent."""
 LARGEST_RESCALING = 1.15
 """Dividends rescale history by less than this. More means a split or other units, and stale share counts."""
 
@@ -37,28 +37,49 @@ def additions(stored: Panel, arrived: Panel) -> Panel:
     )
     scale = old_adjusted.reindex(close.index) / adjusted
     rescaling = close / old_close.reindex(close.index)
-    _refuse_where(scale / scale.ffill().shift(), 1 + TOLERANCE, "returns disagree with the stored ones")
+    rounding = (0.01 / adjusted).where(adjusted.round(2) == adjusted, 0).clip(upper=0.02)
+    _refuse_where(scale / scale.ffill().shift(), 1 + TOLERANCE + rounding, "returns disagree with the stored ones")
     _refuse_where(
-        rescaling.where(rescaling.count().eq(1).to_numpy() & rescaling.notna()),
+        rescaling.loc[:, rescaling.count() == 1],
         1 + 1e-6,
         "a price differs from the stored one, and one overlapping row cannot show that history was only rescaled",
     )
-    _refuse_where(rescaling, LARGEST_RESCALING, "history was rescaled as by a split, which holdings would not follow")
-
     new = close.notna() & scale.isna()
+    adjustment = adjusted / close
+    newly_adjusted = (adjustment / adjustment.ffill().shift()).where(new & _stored_before(old_close, close).gt(0))
+    for ratios in (rescaling, newly_adjusted):
+        _refuse_where(ratios, LARGEST_RESCALING, "prices were rescaled as by a split, which holdings would not follow")
     if not new.to_numpy().any():
         raise InputError("these prices are all stored already")
-    # With no overlap, the two series are joined by the return of the raw close.
-    joined = (old_adjusted / old_close).ffill().iloc[-1] * (close / adjusted).bfill().iloc[0]
-    scale = scale.ffill().bfill().fillna(joined.fillna(1.0))
-    return Panel.from_frames(close.where(new), (adjusted * scale).where(new), arrived.frame(arrived.volume).where(new))
+
+    scale = scale.ffill().bfill()
+    if len(apart := scale.columns[scale.isna().all() & old_close.notna().any()]):
+        scale[apart] = _join_by_closes(old_close[apart], old_adjusted[apart], close[apart], adjusted[apart])
+    adjusted = adjusted * scale.fillna(1.0)
+    return Panel.from_frames(close.where(new), adjusted.where(new), arrived.frame(arrived.volume).where(new))
 
 
-def _refuse_where(ratios: pd.DataFrame, bound: float, cause: str) -> None:
+def _stored_before(old_close: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:
+    """For each arrived cell, how many prices of its asset are stored up to its date."""
+    return old_close.notna().cumsum().reindex(close.index, method="ffill").fillna(0)
+
+
+def _join_by_closes(
+    old_close: pd.DataFrame, old_adjusted: pd.DataFrame, close: pd.DataFrame, adjusted: pd.DataFrame
+) -> pd.DataFrame:
+    """The scale that joins each run of new prices to the stored price before it, by the raw close's return."""
+    runs = _stored_before(old_close, close).where(close.notna())
+    if early := list(runs.columns[runs.eq(0).any()]):
+        raise InputError(f"earlier history must overlap the stored prices, to be joined to them: {some(early)}")
+    before = (old_adjusted / old_close).ffill().reindex(close.index, method="ffill")
+    return (before * close / adjusted).where(runs != runs.ffill().shift()).ffill()
+
+
+def _refuse_where(ratios: pd.DataFrame, bound: pd.DataFrame | float, cause: str) -> None:
     values = ratios.to_numpy()
     cases = [
         f"{ratios.columns[column]} on {ratios.index[row]:%Y-%m-%d} (by {abs(values[row, column] - 1):.2%})"
-        for row, column in np.argwhere(np.abs(np.log(values)) > np.log(bound))[:100]
+        for row, column in np.argwhere(np.abs(np.log(values)) > np.log(np.asarray(bound)))
     ]
     if cases:
         raise InputError(f"{cause}: {some(cases)}")

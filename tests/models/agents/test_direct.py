@@ -149,6 +149,7 @@ def test_a_damaged_or_foreign_policy_is_refused(agent):
     manifest = json.loads(artifact.manifest_json)
     for changes, cause in [
         ({"weights": artifact.weights[:-1] + b"\x01"}, "weights.safetensors is damaged"),
+        ({"manifest_json": json.dumps(manifest | {"config": manifest["config"] | {"trust": None}})}, "config: trust"),
         ({"manifest_json": "{"}, "policy.json cannot be read"),
         ({"manifest_json": json.dumps(manifest | {"format": 2})}, "format"),
         (

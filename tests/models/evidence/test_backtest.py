@@ -2,8 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.markets import panel_of, random_walks
+from tests.markets import panel_of, random_walks, table
 from trimtab_models.agents.baselines import BuyAndHold, EqualWeight
+from trimtab_models.errors import InputError
 from trimtab_models.evidence.backtest import backtest
 from trimtab_models.evidence.report import write_report
 from trimtab_models.evidence.study import study
@@ -49,6 +50,23 @@ def test_a_late_listing_is_bought_only_once_it_has_a_price():
     )
     assert run.weights.to_numpy().tolist() == [[1, 0], [0.5, 0.5], [0.5, 0.5]]
     assert run.values.tolist() == [1, 1, 1.5]
+
+
+def test_trading_waits_for_the_market_when_only_a_coin_has_weekend_prices():
+    stock = [10, None, None, 10, 20]
+    panel = Panel.from_frames(table("D", "2024-01-05", A=stock, B=stock, C=stock, COIN=[1] * 5))
+    assert values(panel, BuyAndHold(), Terms(cost_bps=0)) == pytest.approx([1, 1, 1, 1, 1.75])
+
+
+def test_the_opening_fee_counts_even_with_no_delay():
+    run = backtest(panel_of(A=[5, 5, 5]), BuyAndHold(), Terms(cost_bps=100, delay=0), Mandate())
+    assert run.metrics.max_drawdown == pytest.approx(1 - 1 / 1.01)
+
+
+def test_monthly_bars_that_run_into_daily_ones_are_refused():
+    prices = pd.concat([table("ME", "2000-01-31", A=[1] * 240), table("B", "2020-01-02", A=[1] * 252)])
+    with pytest.raises(InputError, match="mix bars of different lengths"):
+        values(Panel.from_frames(prices), EqualWeight(), Terms())
 
 
 def test_targets_obey_the_mandate():

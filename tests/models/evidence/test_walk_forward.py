@@ -9,7 +9,11 @@ from trimtab_models.agents.baselines import EqualWeight
 from trimtab_models.agents.direct import Direct
 from trimtab_models.agents.policy import Training
 from trimtab_models.errors import InputError
+from trimtab_models.evidence.study import study
+from trimtab_models.evidence.verdict import verdict_on
 from trimtab_models.evidence.walk_forward import walk_forward
+from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.terms import Terms
 from trimtab_models.prices.panel import Panel
 
 
@@ -34,6 +38,19 @@ def test_noise_gives_no_evidence_and_is_labelled_equal_weight():
     evidence = evaluate(random_walks(1500, 8), start=1000).evidence
     assert (evidence.verdict, evidence.in_effect_equal_weight) == ("no_evidence", True)
     assert "in effect equal weight" in evidence.summary
+
+
+def test_skipping_new_listings_is_not_credited_as_skill():
+    drift, listings = np.zeros((1500, 12)), {column: 1000 + 60 * (column - 4) for column in range(4, 12)}
+    for column, row in listings.items():
+        drift[row : row + 60, column] = -0.02
+    prices = random_walks(1500, 12, drift=drift)
+    for column, row in listings.items():
+        prices.iloc[:row, column] = np.nan
+    panel, untrained = Panel.from_frames(prices), Direct.fit(Panel.from_frames(prices.iloc[:1000]), Training())
+    evidence = study(panel, untrained, Terms(), Mandate(), 999).evidence
+    assert (untrained.fitted.trust, verdict_on(evidence.sharpe_difference)) == (0, "beats_baseline")
+    assert (evidence.verdict, evidence.in_effect_equal_weight) == ("no_evidence", True)
 
 
 def test_each_fit_sees_only_rows_up_to_where_it_takes_over():

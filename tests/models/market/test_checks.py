@@ -48,4 +48,5 @@ def test_a_breach_that_cannot_be_traded_away_blocks_nothing():
 
 
 def test_a_row_that_has_only_half_arrived_fails():
-    assert failed("buy 9 A 100", book=book_of(1000, frozen="BC", A=100, B=1, C=1)) == ["price_coverage"]
+    assert failed("buy 9 A 100", book=book_of(1000, frozen="BC", A=100, B=1, C=1, D=1)) == ["price_coverage"]
+    assert failed("buy 9 A 100", book=book_of(1000, frozen="B", A=100, B=1)) == []

@@ -5,12 +5,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.markets import panel_of, random_walks
-from trimtab_models.market.ledger import Market, Schedule, mark, settle, simulate
+from trimtab_models.market.ledger import Market, Schedule, mark, settle, simulate, trade_around
 from trimtab_models.prices.panel import Panel
 
 
 def tensor(values):
     return torch.tensor(values, dtype=torch.float64)
+
+
+def on_rows(rows, delay):
+    return Schedule.on_rows(torch.as_tensor(rows), torch.as_tensor(rows) + delay)
 
 
 @pytest.mark.parametrize(
@@ -28,11 +32,16 @@ def test_the_fee_has_the_right_gradient():
 
 def test_an_asset_unpriced_for_six_rows_turns_into_cash_and_misses_its_return():
     panel = panel_of(A=[10, 20, *[None] * 6, 80, 160], B=[1] * 10)
-    market, schedule = Market(panel), Schedule.on_rows(torch.tensor([0]), 0)
+    market, schedule = Market(panel), on_rows([0], 0)
     trades = simulate(market, schedule, tensor([0, 0]), tensor([[1, 0]]), 0)
     values, weights = mark(market, schedule, trades, torch.arange(10))
     assert values.tolist() == [1, *[2] * 9]
     assert weights[:, 0].tolist() == [1] * 7 + [0] * 3
+
+
+def test_a_sale_that_is_frozen_does_not_let_buying_spend_the_targets_cash():
+    after = trade_around(tensor([0.6, 0.2]), tensor([0.4, 0.4]), torch.tensor([True, False]), 0)
+    assert after.tolist() == pytest.approx([0.6, 0.2])
 
 
 def share_by_share(prices, decisions, delay, fee, rule):
@@ -44,7 +53,8 @@ def share_by_share(prices, decisions, delay, fee, rule):
         nonlocal cash
         target, free = orders.pop(row), ~np.isnan(prices[row] + prices[row - delay])
         value, pot = cash + shares @ last, cash + shares[free] @ last[free]
-        wanted, left = target[free] * value / max(pot, target[free].sum() * value, 1e-300), pot
+        amounts, affordable = target[free] * value, max(0, pot - (1 - target.sum()) * value)
+        wanted, left = amounts * min(1, affordable / max(amounts.sum(), 1e-300)) / max(pot, 1e-300), pot
         for _ in range(50):
             left = pot - fee * np.abs(left * wanted - (shares * last)[free]).sum()
         shares[free], cash = left * wanted / last[free], left * (1 - wanted.sum())
@@ -72,7 +82,7 @@ def test_the_simulator_agrees_with_a_ledger_of_shares(seed, delay, stride, fee, 
     decisions = list(range(0, 55, stride))
     aims = rng.dirichlet(np.ones(5), len(decisions))[:, :4] * prices.notna().to_numpy()[decisions]
 
-    market, schedule = Market(Panel.from_frames(prices)), Schedule.on_rows(torch.tensor(decisions), delay)
+    market, schedule = Market(Panel.from_frames(prices)), on_rows(decisions, delay)
     trades = simulate(market, schedule, tensor([0] * 4), lambda step, held: (held + tensor(aims[step])) / 2, fee)
     expected = share_by_share(prices.to_numpy(), decisions, delay, fee, lambda step, held: (held + aims[step]) / 2)
     np.testing.assert_allclose(mark(market, schedule, trades, torch.arange(60))[0], expected, rtol=1e-9)
@@ -89,5 +99,5 @@ def test_batched_episodes_match_single_runs(delay):
 
     batch = simulate(market, Schedule.episodes(starts, 8, 3, delay), start.expand(2, 2, 4), rule, 0.01)
     for place in np.ndindex(2, 2):
-        single = simulate(market, Schedule.on_rows(starts[place] + 3 * torch.arange(8), delay), start, rule, 0.01)
+        single = simulate(market, on_rows(starts[place] + 3 * torch.arange(8), delay), start, rule, 0.01)
         np.testing.assert_allclose(batch.growth[:, *place], single.growth, rtol=1e-12)

@@ -52,7 +52,7 @@ def test_projected_and_sized_targets_pass_the_independent_checks(seed, assets, c
     rng, symbols = np.random.default_rng(seed), [f"S{i}" for i in range(assets)]
     prices = dict(zip(symbols, 10 ** rng.uniform(-2, 4, assets), strict=True))
     positions = {s: round(rng.uniform(0, 1e5) / prices[s], 1) for s in symbols if rng.random() < 0.6}
-    frozen = [symbol for symbol in symbols[1 : 1 + assets // 2] if rng.random() < 0.3]
+    frozen = [symbol for symbol in symbols[1 : (assets + 1) // 2] if rng.random() < 0.3]
     book = book_of(round(10 ** rng.uniform(0, 7), 2), positions, frozen, **prices)
     mandate = Mandate(max_weight=cap, min_cash=cash_range[0], max_cash=cash_range[1], lot_size=lot)
 

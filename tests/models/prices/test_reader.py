@@ -7,14 +7,16 @@ import pytest
 
 from tests.markets import random_walks
 from trimtab_models.errors import InputError
+from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
-from trimtab_models.prices.reader import Hints, PriceFile, notes_on, read_prices
+from trimtab_models.prices.quotes import Hints, PriceFile
+from trimtab_models.prices.reader import read_prices
 
 WIDE = "date,A,B\n2024-01-12,1010.5,20\n2024-01-15,1011,21.25\n"
 
 
 def read(text, name="prices.csv", **hints):
-    return read_prices([PriceFile(name, text if isinstance(text, bytes) else text.encode())], Hints(**hints))
+    return read_prices([PriceFile(name, text if isinstance(text, bytes) else text.encode())], Hints(**hints)).panel
 
 
 @pytest.mark.parametrize(
@@ -23,6 +25,10 @@ def read(text, name="prices.csv", **hints):
         WIDE,
         "\ufeff" + WIDE.replace("\n", "\r\n"),
         WIDE.replace(",", "\t"),
+        "id,date,A,B\n1,2024-01-12,1010.5,20\n2,2024-01-15,1011,21.25\n",
+        "previous,date,symbol,close\n"
+        + "".join(f"2024-01-01,2024-01-{row}\n" for row in ["12,A,1010.5", "12,B,20", "15,A,1011", "15,B,21.25"]),
+        "date,A_close,A_vwap,close_B,B_volume\n2024-01-12,1010.5,7,20,7\n2024-01-15,1011,7,21.25,7\n",
         "B,date,A\n21.25,2024-01-15,1011\n20,2024-01-12,1010.5\n",
         ",date,A,B\n0,2024-01-12,1010.5,20\n1,2024-01-15,1011,21.25\n",
         "Exported,2024-02-01\n\n" + WIDE + "\nSource: a vendor\n",
@@ -67,6 +73,14 @@ def test_every_spelling_gives_the_same_prices(text):
         ("date,A\n01/02/2024,1\n01/03/2024,2\n", "--date-order"),
         ('date,A\n2024-01-12,"85,865"\n', "--decimal"),
         ("date;A\n2024-01-12;1.234\n", "--decimal"),
+        ("date,A,B\n,USD,EUR\n2024-01-12,1,2\n", "two rows could be the header"),
+        ("date,A,B\nn/a,100,200\n2024-01-12,1,2\n", "two rows could be the header"),
+        ("date,A_close,A_volume,SPY\n2024-01-12,1,2,3\n", "but not SPY"),
+        ("date,Stock,Bond,NAV\n2024-01-12,1.5,2,3\n", "'1.5' is not a symbol"),
+        ("t,o,h,l,c,v\n2024-01-12,2,3,1,2,9\n", "--price-column"),
+        ("date,A\n24/01/15,1\n24/01/16,1\n24/01/17,1\n", "may have its year first"),
+        ("date,A\n01/13/0000,1\n", "is not a date"),
+        ("date,symbol,close\n2024-01-12,SPY,1\n2024-01-15,spy,1\n", "SPY and spy look like one symbol"),
         ("date,open,high,low\n2024-01-12,2,3,1\n", "--price-column"),
         ("date,symbol,close\n2024-01-12,,3\n", "'' is not a symbol"),
         ("date,close,adj close\n2024-01-12,3,2\n2024-01-15,,2\n", "only one of close and adjusted close on 2024-01-15"),
@@ -96,6 +110,27 @@ def test_bars_are_one_asset_named_by_the_file():
     assert (panel.symbols, panel.close.item(), panel.adjusted.item(), panel.volume.item()) == (("BRK.B",), 10, 5, 700)
 
 
+@pytest.mark.parametrize("header", ["Adj Close", "adjusted_price", "Adj. Close Price", "close_adj"])
+@pytest.mark.parametrize("price_column", [None, "Close"])
+def test_the_adjusted_close_is_never_dropped(header, price_column):
+    panel = read(f"Date,Close,{header}\n2024-01-12,10,5\n", price_column=price_column)
+    assert (panel.close.item(), panel.adjusted.item()) == (10, 5)
+
+
+def test_joined_headers_keep_the_adjusted_close_with_its_asset():
+    panel = read("Date,BRK.B Close,BRK.B Adj Close,BRK.B Open\n2024-01-12,10,5,1\n")
+    assert (panel.symbols, panel.close.item(), panel.adjusted.item()) == (("BRK.B",), 10, 5)
+
+
+def test_what_is_not_read_is_noted():
+    reading = read_prices([PriceFile("fund.csv", b"Date,AAPL,MSFT,Price\n2024-01-12,1,2,3\n")])
+    assert reading.notes == ["Columns not used: AAPL, MSFT."]
+
+
+def test_a_year_of_two_digits_is_never_in_the_future():
+    assert read("date,A\n06/13/68,1\n14-Jun-68,1\n").dates.tolist() == [date(1968, 6, 13), date(1968, 6, 14)]
+
+
 def test_bars_under_unknown_headers_are_not_several_assets():
     close = random_walks(60)["A"]
     ends = pd.DataFrame({"Apertura": close.shift().bfill(), "Chiusura": close})
@@ -104,13 +139,14 @@ def test_bars_under_unknown_headers_are_not_several_assets():
 
 
 def test_tickers_that_look_like_fields_or_blanks_stay_assets():
+    assert read("date,Gold Price,High Yield\n2024-01-12,1,2\n").symbols == ("Gold Price", "High Yield")
     assert read("date,LOW,NA,NAV,OPEN\n2024-01-12,1,2,3,4\n").symbols == ("LOW", "NA", "NAV", "OPEN")
 
 
 def test_files_are_joined_by_date_and_never_filled():
     first = PriceFile("A.csv", b"date,close\n2024-01-11,1\n2024-01-12,2\n2024-01-15,3\n2024-01-16,9\n")
     second = PriceFile("B.csv", b"date,close\n2024-01-12,5\n2024-01-16,6\n")
-    panel = read_prices([second, first])
+    panel = read_prices([second, first]).panel
     np.testing.assert_array_equal(panel.close, [[1, np.nan], [2, 5], [3, np.nan], [9, 6]])
     assert notes_on(panel) == [
         "Start late: B (2024-01-12).",

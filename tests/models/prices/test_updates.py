@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.markets import table
+from tests.markets import random_walks, table
 from trimtab_models.errors import InputError
 from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.updates import additions, overlay
@@ -37,12 +37,31 @@ def test_without_overlap_the_raw_closes_join_the_series():
     )
 
 
+def test_late_prices_join_the_stored_row_before_them():
+    close, adjusted = table(A=[100, 101, 102, 103, 104.0]), table(A=[50, 50.5, 51, 103, 104.0])
+    stored = Panel.from_frames(close.iloc[[0, 2, 3]], adjusted)
+    whole = overlay([stored, additions(stored, Panel.from_frames(close.iloc[[1, 4]]))])
+    np.testing.assert_allclose(whole.adjusted, adjusted)
+
+
+def test_a_split_that_shows_only_in_the_adjusted_close_is_refused():
+    with pytest.raises(InputError, match=r"as by a split.*A on 2024-01-05"):
+        appended("2024-01-03", A=[110, 121, 30.25], adjusted={"A": [27.5, 30.25, 30.25]})
+
+
+def test_rounding_cheap_prices_to_the_cent_is_no_disagreement():
+    prices = (random_walks(60) / 50).round(2)
+    stored, arrived = Panel.from_frames(prices.iloc[:-1]), Panel.from_frames((prices * 0.987).round(2))
+    assert len(additions(stored, arrived)) == 1
+
+
 @pytest.mark.parametrize(
     ("start", "prices", "cause"),
     [
         ("2024-01-03", [110, 125, 126], "returns disagree with the stored ones: A on 2024-01-04"),
         ("2024-01-04", [120, 126], "a price differs from the stored one.*A on 2024-01-04"),
         ("2024-01-03", [27.5, 30.25, 31], "as by a split"),
+        ("2023-12-01", [90, 95], "earlier history must overlap"),
         ("2024-01-03", [110, 121], "stored already"),
     ],
 )

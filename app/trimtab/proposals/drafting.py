@@ -1,0 +1,108 @@
+"""Works out a proposal's content, from the portfolio's prices, holdings, mandate and model."""
+
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+from sqlalchemy.orm import Session
+
+from trimtab import clock
+from trimtab.datasets import service as datasets
+from trimtab.errors import ConflictError
+from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.tables import Portfolio
+from trimtab.proposals.schemas import Content, NumberedOrder
+from trimtab.proposals.targets import ModelFaultError, Question, equal_weight_target, model_target
+from trimtab.registry import service as registry
+from trimtab.registry.tables import Model
+from trimtab.settings import Settings
+from trimtab_models.errors import some
+from trimtab_models.market.book import Book, Order, latest_quotes
+from trimtab_models.market.checks import Case, run_checks
+from trimtab_models.market.orders import size_orders
+from trimtab_models.prices.notes import jumps
+from trimtab_models.prices.panel import GRACE_ROWS, Panel
+
+LARGE_SHARE = 0.25
+"""With more than this in assets a portfolio is invested, and a fallback that trades more of it needs override."""
+
+
+def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio) -> Content:
+    """For a locked portfolio. Its prices cannot change until the commit either."""
+    prices = datasets.hold_latest(session, portfolio.dataset_id)
+    panel = datasets.panel_of(session, prices, portfolio.symbols)
+    holdings, mandate = portfolios.holdings_of(session, portfolio), portfolios.mandate_of(session, portfolio)
+    book = Book(holdings.cash, holdings.positions, latest_quotes(panel))
+    if book.value <= 0:
+        raise ConflictError(f"the portfolio is worth {book.value:,.2f}, so there is nothing to rebalance")
+    appointment = registry.appointment(session, portfolio.id)
+    model = session.get(Model, appointment.model_id) if appointment and appointment.model_id else None
+
+    question = Question(panel, prices.digest, book, mandate)
+    equal = equal_weight_target(question)
+    try:
+        target, cause, detail = model_target(model, question, settings.model_timeout_seconds), None, None
+    except ModelFaultError as fault:
+        target, cause, detail = equal, fault.cause, str(fault)
+
+    proposal_id, now, weekends_trade = clock.new_id("prop"), clock.now(), panel.periods_per_year == 365
+    orders = size_orders(book, target.weights, mandate, portfolio.terms)
+    sides = (sum(order.quantity * order.price for order in orders if order.side == side) for side in ("buy", "sell"))
+    turnover = float(max(sides) / book.value)
+    warnings = _suspect_prices(panel, book, orders, books_as_of=holdings.created_at.date())
+    if cause and min(turnover, sum(book.weights.values())) > LARGE_SHARE:
+        warnings.append(f"This fallback turns over {turnover:.0%} of an invested portfolio.")
+    return Content(
+        id=proposal_id,
+        portfolio_id=portfolio.id,
+        source="fallback" if cause else "model",
+        fallback_cause=cause,
+        fallback_detail=detail,
+        paper=mandate.paper,
+        dataset_version=prices.version,
+        dataset_digest=prices.digest,
+        holdings_version=holdings.version,
+        mandate_version=portfolio.mandate_version,
+        appointment=appointment.number if appointment else 0,
+        model_id=model.id if model else None,
+        model_digest=model.digest if model else None,
+        requested_by=actor,
+        created_at=now,
+        expires_at=_expiry(now, settings.proposal_hours, weekends_trade),
+        as_of=book.as_of,
+        weekends_trade=weekends_trade,
+        mandate=mandate,
+        terms=portfolio.terms,
+        cash=book.cash,
+        positions=holdings.positions,
+        quotes=dict(book.quotes),
+        value=book.value,
+        weights=target.weights,
+        current_weights=book.weights,
+        equal_weights=equal.weights,
+        resulting_weights=book.after(orders).weights,
+        left_out=target.left_out,
+        orders=[NumberedOrder(id=f"{proposal_id}-{number}", **dict(order)) for number, order in enumerate(orders, 1)],
+        cost=sum((order.fee for order in orders), Decimal(0)),
+        turnover=turnover,
+        warnings=warnings,
+        checks=run_checks(Case(book, orders, mandate, now.date(), weekends_trade)),
+    )
+
+
+def _suspect_prices(panel: Panel, book: Book, orders: list[Order], books_as_of: date) -> list[str]:
+    """A bad price sizes a wrong order that passes every check, and so does a split that the holdings have missed."""
+    first_row = min(len(panel) - GRACE_ROWS, int(np.searchsorted(panel.dates, np.datetime64(books_as_of))))
+    at_stake = {*book.positions, *(order.symbol for order in orders)} if orders else set()
+    found = [str(jump) for jump in jumps(panel, panel.close, first_row) if jump.symbol in at_stake]
+    if not found:
+        return []
+    return [
+        f"A close moved as by a split or a bad price, either of which would make these orders wrong: {some(found)}."
+    ]
+
+
+def _expiry(now: datetime, hours: float, weekends_trade: bool) -> datetime:
+    """A proposal of a day or more that would end on a closed weekend lasts until that time on Monday."""
+    end = now + timedelta(hours=hours)
+    return end + timedelta(days=7 - end.weekday()) if hours >= 24 and end.weekday() > 4 and not weekends_trade else end

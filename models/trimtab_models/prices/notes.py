@@ -1,0 +1,46 @@
+"""What a person should know about a panel before relying on it."""
+
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+
+from trimtab_models.errors import some
+from trimtab_models.prices.panel import Panel, Table
+
+LARGE_MOVE = 1.8
+"""A rise or fall by this factor in one row is more often a split or a bad price than a real move."""
+
+
+class Jump(NamedTuple):
+    symbol: str
+    day: date
+    change: float
+
+    def __str__(self) -> str:
+        return f"{self.symbol} ({self.change:+.0%} on {self.day})"
+
+
+def jumps(panel: Panel, levels: Table, first_row: int = 0) -> list[Jump]:
+    """The very large moves, from `first_row` on, in one of the panel's price tables."""
+    first_row = max(1, first_row)
+    previous = np.take_along_axis(levels, panel.last_priced[first_row - 1 : -1].clip(min=0), axis=0)
+    growth = levels[first_row:] / previous
+    return [
+        Jump(panel.symbols[column], panel.day(first_row + row), float(growth[row, column] - 1))
+        for row, column in np.argwhere((growth > LARGE_MOVE) | (growth < 1 / LARGE_MOVE))
+    ]
+
+
+def notes_on(panel: Panel) -> list[str]:
+    symbols, first, last = panel.symbols, panel.priced.argmax(axis=0), panel.last_priced[-1]
+    gaps = last - first + 1 - panel.priced.sum(axis=0)
+    holes = np.diff(panel.dates).astype(int) > max(14, 2.5 * 365 / panel.periods_per_year)
+    findings = {
+        "Start late": [f"{symbols[i]} ({panel.day(first[i])})" for i in np.flatnonzero(first)],
+        "End early": [f"{symbols[i]} ({panel.day(last[i])})" for i in np.flatnonzero(last < len(panel) - 1)],
+        "Rows without a price, left empty": [f"{symbols[i]} ({gaps[i]})" for i in np.flatnonzero(gaps)],
+        "No rows at all between": [f"{panel.dates[i]} and {panel.dates[i + 1]}" for i in np.flatnonzero(holes)],
+        "Very large moves, to check for a split or a bad price": list(map(str, jumps(panel, panel.adjusted))),
+    }
+    return [f"{finding}: {some(cases)}." for finding, cases in findings.items() if cases]
