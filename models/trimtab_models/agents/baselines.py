@@ -17,15 +17,16 @@ class EqualWeight(Policy):
 
 
 class EqualAmong(EqualWeight):
-    """Equal weight among just those assets that another policy can judge."""
+    """Equal weight among just those assets that an agent can judge, falling back whenever the agent would."""
+
+    learns = True
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.policy = policy
 
     def prepare(self, history: Panel, rows: Tensor) -> Prepared:
-        usable = self.policy.prepare(history, rows).usable
-        return Prepared(usable, usable & False)
+        return self.policy.prepare(history, rows)
 
 
 class BuyAndHold(EqualWeight):
