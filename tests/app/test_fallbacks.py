@@ -18,7 +18,7 @@ from trimtab_models.market.terms import Terms
 from trimtab_models.prices.panel import Panel
 
 PRICES = trending(1500, assets=6)
-MANDATE = PAPER | {"max_weight": 0.4, "min_cash": 0.1}
+MANDATE = PAPER | {"max_weight": 0.4, "min_cash": 0.1, "lot_size": "0.00000001"}
 FIT = Direct.fit
 
 
@@ -59,8 +59,7 @@ def test_a_live_target_equals_the_backtests_for_the_same_date_and_holdings(desk,
 
     ok(desk.fill(ok(desk.decide(first))))
     ok(desk.upload(PRICES.iloc[-1:], portfolio["dataset_id"]))
-    # Whole shares put the live holdings within 1% of the backtest's.
-    assert ok(desk.propose(portfolio))["weights"] == pytest.approx(weights.iloc[1].to_dict(), abs=0.01)
+    assert ok(desk.propose(portfolio))["weights"] == pytest.approx(weights.iloc[1].to_dict(), abs=1e-8)
 
 
 def test_no_model(desk, portfolio):

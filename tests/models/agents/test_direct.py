@@ -16,6 +16,7 @@ from trimtab_models.agents.features import FeatureSet
 from trimtab_models.agents.policy import Training
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.backtest import backtest
+from trimtab_models.market.ledger import Market
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.terms import Terms
 from trimtab_models.prices.panel import Panel
@@ -130,6 +131,19 @@ def test_an_update_is_fit_for_a_cuda_graph():
     host = ("_local_scalar_dense", "lift_fresh", "nonzero", "masked_select", "equal", "is_nonzero")
     assert [name for name, _, by_mask in traces[2] if by_mask or name.split(".")[0] in host] == []
     assert trainer.optimiser.param_groups[0]["lr"] is trainer.learning_rate
+
+
+def test_an_update_stays_on_its_device():
+    """Torch's meta device has no data to read back and does not mix with the CPU, so it stands in for a GPU."""
+    prices = PRICES.copy()
+    prices.iloc[500:520, 0] = np.nan
+    trainer = trainer_for(prices, mandate=Mandate(max_weight=0.3))
+    trainer.market = Market(Panel.from_frames(prices), "meta", torch.float32)
+    trainer.network = {name: value.detach().to("meta").requires_grad_() for name, value in trainer.network.items()}
+    for name in ("own", "pooled", "usable", "starts"):
+        setattr(trainer, name, getattr(trainer, name).to("meta"))
+    trainer.backward()
+    assert {value.grad.device.type for value in trainer.network.values()} == {"meta"}
 
 
 @pytest.mark.gpu
