@@ -1,7 +1,6 @@
 """Fixtures that serve the real application, on SQLite and on Postgres."""
 
 import shutil
-import socket
 from datetime import timedelta
 from threading import Thread
 from uuid import uuid4
@@ -15,6 +14,7 @@ from tests.desk import ROLES, Desk, ok
 from trimtab import clock
 from trimtab.auth.roles import Role
 from trimtab.auth.service import add_user
+from trimtab.cli.service import listen
 from trimtab.db import Database
 from trimtab.main import create_app
 from trimtab.schema import migrate
@@ -78,10 +78,10 @@ def database(config):
 
 @pytest.fixture
 def desk(config, database, store):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener, url = listen("127.0.0.1", 0)
+    with listener:
         server = uvicorn.Server(uvicorn.Config(create_app(config, database), log_config=None))
-        desk = Desk(f"http://127.0.0.1:{listener.getsockname()[1]}", store[1])
+        desk = Desk(url, store[1])
         thread = Thread(target=server.run, args=([listener],))
         thread.start()
         yield desk

@@ -53,10 +53,10 @@ def version_of(session: Session, dataset_id: str, version: int) -> DatasetVersio
     return session.get_one(DatasetVersion, (dataset_id, version))
 
 
-def hold_latest(session: Session, dataset_id: str) -> DatasetVersion:
-    """The latest version, which stays the latest until the transaction ends."""
+def hold_latest(session: Session, dataset_id: str) -> int:
+    """The number of the latest version, which stays the latest until the transaction ends."""
     number = select(Dataset.version).filter_by(id=dataset_id).with_for_update(read=True)
-    return version_of(session, dataset_id, session.execute(number).scalar_one())
+    return session.execute(number).scalar_one()
 
 
 @cached(

@@ -11,7 +11,6 @@ from trimtab.jobs.schemas import JobResult, Queue
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.web import Name
-from trimtab_models.agents.artifact import Manifest
 from trimtab_models.agents.catalog import policy_class
 from trimtab_models.agents.policy import Policy
 from trimtab_models.evidence.study import study
@@ -51,11 +50,8 @@ class Backtest(JobRequest):
         panel, terms, mandate = inputs.panel, inputs.training.terms, inputs.training.mandate
         if self.model_id:
             with database.read() as session:
-                model = fetch(session, Model, self.model_id)
-                policy, trained = (
-                    registry.load_policy(model),
-                    Manifest.model_validate_json(model.manifest).trained_through,
-                )
+                artifact = registry.artifact_of(fetch(session, Model, self.model_id))
+            policy, trained = artifact.load(), artifact.manifest.trained_through
             done = study(panel, policy, terms, mandate, panel.row_from(self.start), trained, progress)
         elif self._agent.learns:
             done = walk_forward(panel, self._agent, inputs.training, self.start, progress)

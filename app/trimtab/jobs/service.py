@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -83,13 +83,13 @@ def claim(database: Database, job_id: str, lease: timedelta) -> Claim | None:
 def renew(database: Database, claim: Claim, progress: float) -> bool:
     """Extend the lease. False when the job was cancelled, or given to another worker."""
     with database.write() as session:
-        own = update(Job).filter_by(id=claim.job_id, attempt=claim.attempt, state="running")
-        renewal = own.values(progress=progress, due_at=shared_time(session) + claim.lease).returning(Job.id)
-        return session.scalar(renewal) is not None
+        if job := still_claimed(session, claim):
+            job.progress, job.due_at = progress, shared_time(session) + claim.lease
+        return job is not None
 
 
 def still_claimed(session: Session, claim: Claim) -> Job | None:
-    """The job, locked, if this claim may still end it."""
+    """The job, locked, if this claim still holds."""
     return session.scalar(
         select(Job).filter_by(id=claim.job_id, attempt=claim.attempt, state="running").with_for_update()
     )

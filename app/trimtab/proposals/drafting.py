@@ -29,7 +29,7 @@ LARGE_SHARE = 0.25
 
 def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio) -> Content:
     """For a locked portfolio. Its prices cannot change until the commit either."""
-    prices = datasets.hold_latest(session, portfolio.dataset_id)
+    prices = datasets.version_of(session, portfolio.dataset_id, datasets.hold_latest(session, portfolio.dataset_id))
     panel = datasets.panel_of(session, prices, portfolio.symbols)
     holdings, mandate = portfolios.holdings_of(session, portfolio), portfolios.mandate_of(session, portfolio)
     book = Book(holdings.cash, holdings.positions, latest_quotes(panel))

@@ -23,7 +23,7 @@ def report_fills(session: Session, *, actor: str, proposal_id: str, report: Fill
         raise ConflictError(f"proposal {proposal.id} is {proposal.state}: only an approved one takes fills")
     seen = service.view(session, proposal)
     fills = _not_yet_booked(report.fills, seen.fills)
-    _require_ordered(fills, seen, report.confirmed)
+    unfilled = _unfilled_after(fills, seen, report.confirmed)
     if fills:
         now = clock.now()
         for fill in fills:
@@ -38,7 +38,6 @@ def report_fills(session: Session, *, actor: str, proposal_id: str, report: Fill
         portfolios.change_holdings(
             session, portfolio, actor=actor, cash=book.cash, positions=book.positions, reason=reason
         )
-    unfilled = {symbol: plain(rest) for symbol, rest in service.view(session, proposal).unfilled.items() if rest}
     if report.final or not unfilled:
         lifecycle.move(session, proposal, "filled", actor, unfilled=unfilled)
     return service.view(session, proposal)
@@ -60,7 +59,8 @@ def _not_yet_booked(fills: list[NewFill], booked: list[FillView]) -> list[NewFil
     return new
 
 
-def _require_ordered(fills: list[NewFill], proposal: ProposalView, confirmed: bool) -> None:
+def _unfilled_after(fills: list[NewFill], proposal: ProposalView, confirmed: bool) -> dict[str, str]:
+    """The quantities that these fills leave open. Refuses what was not ordered."""
     orders, rest = {(order.symbol, order.side): order for order in proposal.orders}, dict(proposal.unfilled)
     for fill in fills:
         if (order := orders.get((fill.symbol, fill.side))) is None:
@@ -72,6 +72,7 @@ def _require_ordered(fills: list[NewFill], proposal: ProposalView, confirmed: bo
         if not confirmed and (doubt := _doubt(fill, order, proposal.value)):
             raise InputError(f"{fill.symbol}: {doubt}: correct it, or set confirmed")
         rest[fill.symbol] -= fill.quantity
+    return {symbol: plain(quantity) for symbol, quantity in rest.items() if quantity}
 
 
 def _doubt(fill: NewFill, order: Order, portfolio_value: Decimal) -> str | None:

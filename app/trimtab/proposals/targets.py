@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 from sqlalchemy.exc import DBAPIError
 
 from trimtab.proposals.schemas import FallbackCause
-from trimtab.registry.service import load_policy
+from trimtab.registry.service import artifact_of
 from trimtab.registry.tables import Model
 from trimtab_models.agents.baselines import EqualWeight
 from trimtab_models.agents.decision import Fault, Situation, decide, observe
@@ -58,7 +58,7 @@ def model_target(model: Model | None, question: Question, timeout: float) -> Tar
     if model is None:
         raise ModelFaultError("no_approved_model", "No approved model is in service for this portfolio.")
     try:
-        policy = load_policy(model)
+        policy = artifact_of(model).load()
     except DBAPIError:
         raise
     except Exception as error:

@@ -1,7 +1,7 @@
 """Registers models, and records who put each into service or took it out."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
 
 from sqlalchemy import func, select
@@ -21,7 +21,6 @@ from trimtab.registry.schemas import ModelApproval, ModelSummary, ModelView
 from trimtab.registry.tables import MOVES, Appointment, Model
 from trimtab.states import require_move
 from trimtab_models.agents.artifact import Artifact, Manifest
-from trimtab_models.agents.policy import Policy
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.study import Curves, Evidence
 
@@ -95,20 +94,20 @@ def appointment(session: Session, portfolio_id: str, at: datetime | None = None)
     return session.scalar(query.where(Appointment.since <= at) if at else query)
 
 
-def load_policy(model: Model) -> Policy:
-    """The model's policy, once its stored bytes have been checked against its digest."""
+def artifact_of(model: Model) -> Artifact:
+    """The model's stored bytes, checked against its digest. Loading them checks the weights in turn."""
     artifact = Artifact(model.manifest, model.weights)
     if artifact.digest != model.digest:
         raise InputError("its manifest is damaged: the SHA-256 is not the one recorded")
-    return artifact.load()
+    return artifact
 
 
 def manifest_of(model: Model) -> Manifest | None:
     """None if it is damaged: the model must still be shown, so that it can be retired."""
-    artifact = Artifact(model.manifest, model.weights)
-    with suppress(InputError):
-        return artifact.manifest if artifact.digest == model.digest else None
-    return None
+    try:
+        return artifact_of(model).manifest
+    except InputError:
+        return None
 
 
 def view(model: Model) -> ModelView:
@@ -127,7 +126,7 @@ def _decision(
 
 def _serve(session: Session, model: Model, user: User, action: str, reason: str, **data: object) -> None:
     try:
-        load_policy(model)
+        artifact_of(model).load()
     except InputError as error:
         raise ConflictError(f"model {model.id} cannot serve: {error}") from None
     for old in session.scalars(select(Model).filter_by(portfolio_id=model.portfolio_id, state="serving")):

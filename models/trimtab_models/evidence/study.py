@@ -78,16 +78,17 @@ def study(
     baselines = {kind.name: backtest(panel, kind(), terms, mandate, start) for kind in (EqualWeight, BuyAndHold)}
     equal = baselines[EqualWeight.name]
     in_sample = learns and trained_through is not None and trained_through > panel.day(start)
-    difference = sharpe_difference(run.returns, equal.returns, panel.periods_per_year)
+
+    def lead_over(other: Run) -> Interval | None:
+        return sharpe_difference(run.returns, other.returns, panel.periods_per_year)
+
+    difference = lead_over(equal)
     verdict, near, remark = None if in_sample else verdict_on(difference), _is_near(run, equal), ""
     if learns and not panel.priced.all():
         # An agent skips assets that have too little history. That rule is not learned, so it earns no credit.
         alike = backtest(panel, {row: EqualAmong(each) for row, each in policies.items()}, terms, mandate, start)
         near = near or _is_near(run, alike)
-        beats_alike = (
-            verdict_on(sharpe_difference(run.returns, alike.returns, panel.periods_per_year)) == "beats_baseline"
-        )
-        if verdict == "beats_baseline" and not beats_alike:
+        if verdict == "beats_baseline" and verdict_on(lead_over(alike)) != "beats_baseline":
             verdict, remark = "no_evidence", " Its lead comes from skipping new listings, not from what it learned."
     summary = SENTENCES[verdict].format(f"the {name} agent" if learns else name) + remark
     if name == EqualWeight.name:

@@ -56,7 +56,7 @@ class Book:
     def value(self) -> Decimal:
         return self.cash + sum(self.amounts.values())
 
-    @property
+    @cached_property
     def weights(self) -> dict[str, float]:
         return {symbol: float(amount / self.value) for symbol, amount in self.amounts.items()}
 

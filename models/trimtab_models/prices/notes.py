@@ -24,8 +24,7 @@ class Jump(NamedTuple):
 def jumps(panel: Panel, levels: Table, first_row: int = 0) -> list[Jump]:
     """The very large moves, from `first_row` on, in one of the panel's price tables."""
     first_row = max(1, first_row)
-    previous = np.take_along_axis(levels, panel.last_priced[first_row - 1 : -1].clip(min=0), axis=0)
-    growth = levels[first_row:] / previous
+    growth = panel.growth_of(levels, first_row)
     return [
         Jump(panel.symbols[column], panel.day(first_row + row), float(growth[row, column] - 1))
         for row, column in np.argwhere((growth > LARGE_MOVE) | (growth < 1 / LARGE_MOVE))

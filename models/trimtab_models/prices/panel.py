@@ -84,8 +84,12 @@ class Panel:
     @cached_property
     def growth(self) -> Table:
         """One plus the total return since the asset's previous price; NaN without either price."""
-        carried = np.take_along_axis(self.adjusted, self.last_priced.clip(min=0), axis=0)
-        return np.vstack([np.full_like(carried[:1], np.nan), self.adjusted[1:] / carried[:-1]])
+        return np.vstack([np.full_like(self.adjusted[:1], np.nan), self.growth_of(self.adjusted, first_row=1)])
+
+    def growth_of(self, levels: Table, first_row: int) -> Table:
+        """Each price in one of the tables over the asset's previous one, from `first_row` (at least 1) on."""
+        previous = np.take_along_axis(levels, self.last_priced[first_row - 1 : -1].clip(min=0), axis=0)
+        return levels[first_row:] / previous
 
     @cached_property
     def periods_per_year(self) -> int:

@@ -45,8 +45,10 @@ def additions(stored: Panel, arrived: Panel) -> Panel:
         "a price differs from the stored one, and one overlapping row cannot show that history was only rescaled",
     )
     new = close.notna() & scale.isna()
+    # For each arrived cell, how many prices of its asset are stored up to its date.
+    stored_before = old_close.notna().cumsum().reindex(close.index, method="ffill").fillna(0)
     adjustment = adjusted / close
-    newly_adjusted = (adjustment / adjustment.ffill().shift()).where(new & _stored_before(old_close, close).gt(0))
+    newly_adjusted = (adjustment / adjustment.ffill().shift()).where(new & stored_before.gt(0))
     for ratios in (rescaling, newly_adjusted):
         _refuse_where(ratios, LARGEST_RESCALING, "prices were rescaled as by a split, which holdings would not follow")
     if not new.to_numpy().any():
@@ -54,24 +56,20 @@ def additions(stored: Panel, arrived: Panel) -> Panel:
 
     scale = scale.ffill().bfill()
     if len(apart := scale.columns[scale.isna().all() & old_close.notna().any()]):
-        scale[apart] = _join_by_closes(old_close[apart], old_adjusted[apart], close[apart], adjusted[apart])
+        stored_adjustment = old_adjusted[apart] / old_close[apart]
+        scale[apart] = _join_by_closes(stored_adjustment, stored_before[apart], close[apart], adjusted[apart])
     adjusted = adjusted * scale.fillna(1.0)
     return Panel.from_frames(close.where(new), adjusted.where(new), arrived.frame(arrived.volume).where(new))
 
 
-def _stored_before(old_close: pd.DataFrame, close: pd.DataFrame) -> pd.DataFrame:
-    """For each arrived cell, how many prices of its asset are stored up to its date."""
-    return old_close.notna().cumsum().reindex(close.index, method="ffill").fillna(0)
-
-
 def _join_by_closes(
-    old_close: pd.DataFrame, old_adjusted: pd.DataFrame, close: pd.DataFrame, adjusted: pd.DataFrame
+    stored_adjustment: pd.DataFrame, stored_before: pd.DataFrame, close: pd.DataFrame, adjusted: pd.DataFrame
 ) -> pd.DataFrame:
     """The scale that joins each run of new prices to the stored price before it, by the raw close's return."""
-    runs = _stored_before(old_close, close).where(close.notna())
+    runs = stored_before.where(close.notna())
     if early := list(runs.columns[runs.eq(0).any()]):
         raise InputError(f"earlier history must overlap the stored prices, to be joined to them: {some(early)}")
-    before = (old_adjusted / old_close).ffill().reindex(close.index, method="ffill")
+    before = stored_adjustment.ffill().reindex(close.index, method="ffill")
     return (before * close / adjusted).where(runs != runs.ffill().shift()).ffill()
 
 
