@@ -128,9 +128,12 @@ def test_a_bad_url_is_named_without_its_password(run, monkeypatch, name, url, ca
     assert (code, cause in err, "hunter2" in err) == (2, True, False)
 
 
-def test_a_backtest_says_what_is_odd_about_its_prices(run):
+@pytest.mark.parametrize(
+    "line", ["backtest p.csv --strategy buy-and-hold", "train p.csv --agent equal-weight --out policy"]
+)
+def test_a_command_says_what_is_odd_about_its_prices(run, line):
     table(A=[100, 100, 50], B=[None] * 3).to_csv("p.csv")
-    out = run("backtest p.csv --strategy buy-and-hold")[1]
+    out = run(line)[1]
     assert "Left out, for having no price: B." in out
     assert "A (-50% on 2024-01-04)" in out
 

@@ -149,6 +149,7 @@ def train(
         result,
         f"Trained {agent} on {panel.day(0)} to {panel.day(-1)}, and saved it in {out}.",
         manifest.summary,
+        *notes,
     )
 
 
