@@ -19,6 +19,20 @@ FIELD_NAMES: dict[Field, tuple[str, ...]] = {
 PRICE_NAMES = {*FIELD_NAMES["close"], *FIELD_NAMES["adjusted"]}
 ADJUSTED = re.compile(r"adj(usted)?(close|closing|last|price)+|(close|last|price)+adj(usted)?")
 MOST_FIELDS = 20
+# Headers that, all together, mark one asset's bars. A file too short to show that by its numbers has only these.
+BAR_HEADERS = (
+    {"high", "low"},
+    set("ohlc"),
+    {"hoch", "tief"},
+    {"haut", "bas"},
+    {"plushaut", "plusbas"},
+    {"hoog", "laag"},
+    {"massimo", "minimo"},
+    {"maximo", "minimo"},
+    {"máximo", "mínimo"},
+    {"máxima", "mínima"},
+    {"najwyzszy", "najnizszy"},
+)
 SYMBOL_NAMES = ("symbol", "ticker", "tic", "asset", "instrument", "security", "stock", "code", "isin", "name")
 
 
@@ -75,7 +89,7 @@ def _names_fields(keys: set[str]) -> bool:
         return True
     if keys & PRICE_NAMES and (len(keys) == 1 or keys.intersection(SYMBOL_NAMES)):
         return len(keys) <= MOST_FIELDS
-    return (keys >= {"high", "low"} or keys >= set("ohlc")) and len(keys) <= MOST_FIELDS
+    return any(keys >= headers for headers in BAR_HEADERS) and len(keys) <= MOST_FIELDS
 
 
 def _joined(names: dict[int, str]) -> dict[int, tuple[str, str]] | None:

@@ -77,6 +77,9 @@ def test_every_spelling_gives_the_same_prices(text):
         ("date,A,B\nn/a,100,200\n2024-01-12,1,2\n", "two rows could be the header"),
         ("date,A_close,A_volume,SPY\n2024-01-12,1,2,3\n", "but not SPY"),
         ("date,Stock,Bond,NAV\n2024-01-12,1.5,2,3\n", "'1.5' is not a symbol"),
+        ("Data;Apertura;Massimo;Minimo;Ultimo\n13.01.2024;10,5;11,5;9,5;10,7\n", "--price-column"),
+        ("Datum;Eröffnung;Hoch;Tief;Schluss\n13.01.2024;10,5;11,5;9,5;10,7\n", "--price-column"),
+        ("Fecha,Apertura,Máximo,Mínimo,Cierre\n2024-01-13,10.5,11.5,9.5,10.7\n", "--price-column"),
         ("t,o,h,l,c,v\n2024-01-12,2,3,1,2,9\n", "--price-column"),
         ("date,A\n24/01/15,1\n24/01/16,1\n24/01/17,1\n", "may have its year first"),
         ("date,A\n01/13/0000,1\n", "is not a date"),
@@ -133,9 +136,9 @@ def test_a_year_of_two_digits_is_never_in_the_future():
 
 def test_bars_under_unknown_headers_are_not_several_assets():
     close = random_walks(60)["A"]
-    ends = pd.DataFrame({"Apertura": close.shift().bfill(), "Chiusura": close})
+    ends = pd.DataFrame({"Avaus": close.shift().bfill(), "Päätös": close})
     with pytest.raises(InputError, match="one asset's open, high, low and close"):
-        read(ends.assign(Massimo=ends.max(axis=1) + 0.5, Minimo=ends.min(axis=1) - 0.5).to_csv())
+        read(ends.assign(Ylin=ends.max(axis=1) + 0.5, Alin=ends.min(axis=1) - 0.5).to_csv())
 
 
 def test_tickers_that_look_like_fields_or_blanks_stay_assets():
