@@ -16,7 +16,7 @@ SEEDS, TRAINING_DAYS = range(100, 110), 6000
 def tested(signal: float, seed: int) -> Evidence:
     panel, training = Panel.from_frames(market(11, 2 * TRAINING_DAYS, seed, signal)), Training()
     policy = Direct.fit(panel.rows(slice(TRAINING_DAYS)), training)
-    return study(panel, policy, training.terms, training.mandate, TRAINING_DAYS).evidence
+    return study(panel, policy, training, TRAINING_DAYS).evidence
 
 
 def report(label: str, results: list[Evidence]) -> None:

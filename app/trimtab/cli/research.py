@@ -2,51 +2,27 @@
 
 from datetime import date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
+from trimtab.cli.options import ISO, Learner, Prices, Trading, grouped
 from trimtab.cli.output import AsJson, emit, progress_bar, table
 
 if TYPE_CHECKING:
-    from trimtab_models.agents.policy import Training
     from trimtab_models.evidence.study import Study
-    from trimtab_models.prices.reader import Reading
 
 app = typer.Typer()
 
-ISO = ["%Y-%m-%d"]
-Files = Annotated[list[Path], Argument(metavar="FILE...", help="CSV prices: wide, long, or one file per asset.")]
-DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="Settles dates such as 01/02/2024.")]
-DecimalMark = Annotated[Literal["point", "comma"] | None, Option(help="Settles numbers such as 85,865.")]
-PriceColumn = Annotated[str | None, Option(help="The header of the price, if it is unusual.")]
-Agent = Annotated[str, Option(help="The agent to train.")]
-Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same policy.")]
-Device = Annotated[Literal["cpu", "cuda"] | None, Option(help="Where to train. By default CUDA, when present.")]
-CostBps = Annotated[float, Option(help="The fee on the amount traded, in basis points.")]
-Rebalance = Annotated[Literal["daily", "weekly", "monthly"], Option(help="How often to decide.")]
-Delay = Annotated[int, Option(help="Rows between a decision and its fill.")]
-MandateFile = Annotated[Path | None, Option("--mandate", help='A JSON file of limits, such as {"max_weight": 0.3}.')]
 ReportFolder = Annotated[Path | None, Option(file_okay=False, help="For values.csv, weights.csv and report.html.")]
 
 
-def _positive(value: float) -> float:
-    if not 0 < value < float("inf"):
-        raise typer.BadParameter("it must be a number above zero")
-    return value
-
-
-Capital = Annotated[float, Option(callback=_positive, help="The cash to start with. It scales values.csv.")]
-
-
 @app.command()
+@grouped
 def inspect(
-    files: Files,
+    prices: Prices,
     out: Annotated[Path | None, Option(dir_okay=False, help="Write the prices as read, adjusted where known.")] = None,
-    date_order: DateOrder = None,
-    decimal: DecimalMark = None,
-    price_column: PriceColumn = None,
     as_json: AsJson = False,
 ) -> None:
     """Show how price files are read."""
@@ -54,7 +30,7 @@ def inspect(
     from trimtab_models.prices.notes import notes_on
     from trimtab_models.spreadsheet import as_text
 
-    panel, notes = _read(files, [out] if out else [], date_order, decimal, price_column)
+    panel, notes = prices.read([out] if out else [])
     if out:
         panel.frame(panel.adjusted).rename(columns=as_text).to_csv(out)
     notes += notes_on(panel)
@@ -69,27 +45,23 @@ def inspect(
 
 
 @app.command()
+@grouped
 def backtest(
-    files: Files,
-    strategy: Annotated[str | None, Option(help="equal-weight or buy-and-hold.")] = None,
+    prices: Prices,
+    trading: Trading,
+    strategy: Annotated[str | None, Option(help="Such as equal-weight. `trimtab agents` lists them.")] = None,
     policy: Annotated[Path | None, Option(help="A folder that train wrote.")] = None,
     start: Annotated[datetime | None, Option(formats=ISO, help="By default, the first row.")] = None,
     out: ReportFolder = None,
-    cost_bps: CostBps = 10,
-    rebalance: Rebalance = "weekly",
-    delay: Delay = 1,
-    capital: Capital = 1_000_000,
-    mandate: MandateFile = None,
-    date_order: DateOrder = None,
-    decimal: DecimalMark = None,
-    price_column: PriceColumn = None,
     as_json: AsJson = False,
 ) -> None:
     """Run a strategy or a trained policy through history, after costs."""
     if (strategy is None) == (policy is None):
         raise typer.BadParameter("give either --strategy or --policy")
-    panel, notes = _read(files, _report_files(out), date_order, decimal, price_column)
-    training = _training(cost_bps, rebalance, delay, mandate)
+    if policy and trading.option:
+        raise typer.BadParameter("a policy keeps the options that it was trained with")
+    panel, notes = prices.read(_report_files(out))
+    training = trading.training(panel)
 
     from trimtab_models.agents.artifact import Artifact
     from trimtab_models.agents.catalog import policy_class
@@ -98,47 +70,37 @@ def backtest(
     if policy:
         artifact = Artifact.read(policy)
         chosen, trained_through = artifact.load(), artifact.manifest.trained_through
-        if artifact.manifest.terms != training.terms:
-            notes.append(f"The policy was trained for other terms than these: {artifact.manifest.terms}.")
+        if (terms := artifact.manifest.terms) != training.terms:
+            notes.append(f"The policy was trained for other terms: {terms.model_dump_json(exclude_defaults=True)}.")
     elif (kind := policy_class(strategy or "")).learns:
         raise typer.BadParameter(f"{strategy} must be trained: use evaluate, or train and then --policy")
     else:
-        chosen, trained_through = kind(), None
-    first = panel.row_from(_day(start))
+        chosen, trained_through = kind.fit(panel, training), None
     with progress_bar("Backtesting") as progress:
-        done = study(panel, chosen, training.terms, training.mandate, first, trained_through, progress)
-    _report(done, notes, out, capital, as_json)
+        done = study(panel, chosen, training, panel.row_from(_day(start)), trained_through, progress)
+    _report(done, notes, out, as_json)
 
 
 @app.command()
+@grouped
 def train(
-    files: Files,
+    prices: Prices,
+    learner: Learner,
+    trading: Trading,
     out: Annotated[Path, Option(file_okay=False, help="The policy folder to write.")],
-    agent: Agent = "direct",
     end: Annotated[datetime | None, Option(formats=ISO, help="The last date to train on.")] = None,
-    seed: Seed = 0,
-    device: Device = None,
-    cost_bps: CostBps = 10,
-    rebalance: Rebalance = "weekly",
-    delay: Delay = 1,
-    capital: Capital = 1_000_000,
-    mandate: MandateFile = None,
-    date_order: DateOrder = None,
-    decimal: DecimalMark = None,
-    price_column: PriceColumn = None,
     as_json: AsJson = False,
 ) -> None:
     """Train an agent, and save it as a policy folder."""
-    panel, notes = _read(files, [], date_order, decimal, price_column)
+    panel, notes = prices.read()
     panel = panel.until(end.date()) if end else panel
-    training = _training(cost_bps, rebalance, delay, mandate, seed, device)
-    training.mandate.require_feasible(panel.symbols)
+    training = trading.training(panel, learner)
 
     from trimtab_models.agents.artifact import Artifact
     from trimtab_models.agents.catalog import policy_class
     from trimtab_models.prices.notes import notes_on
 
-    kind = policy_class(agent)
+    kind = policy_class(learner.agent)
     with progress_bar("Training") as progress:
         artifact = Artifact.pack(kind.fit(panel, training, progress), panel, training)
     artifact.write(out)
@@ -147,41 +109,34 @@ def train(
     emit(
         as_json,
         result,
-        f"Trained {agent} on {panel.day(0)} to {panel.day(-1)}, and saved it in {out}.",
+        f"Trained {kind.name} on {panel.day(0)} to {panel.day(-1)}, and saved it in {out}.",
         manifest.summary,
+        *([table(manifest.table[0], manifest.table[1:])] if manifest.table else []),
         *notes,
     )
 
 
 @app.command()
+@grouped
 def evaluate(
-    files: Files,
-    agent: Agent = "direct",
+    prices: Prices,
+    learner: Learner,
+    trading: Trading,
     start: Annotated[datetime | None, Option(formats=ISO, help="By default, 40% of the way in.")] = None,
-    seed: Seed = 0,
-    device: Device = None,
     out: ReportFolder = None,
-    cost_bps: CostBps = 10,
-    rebalance: Rebalance = "weekly",
-    delay: Delay = 1,
-    capital: Capital = 1_000_000,
-    mandate: MandateFile = None,
-    date_order: DateOrder = None,
-    decimal: DecimalMark = None,
-    price_column: PriceColumn = None,
     as_json: AsJson = False,
 ) -> None:
     """Test whether an agent beats equal weight out of sample."""
-    panel, notes = _read(files, _report_files(out), date_order, decimal, price_column)
-    training = _training(cost_bps, rebalance, delay, mandate, seed, device)
+    panel, notes = prices.read(_report_files(out))
+    training = trading.training(panel, learner)
 
     from trimtab_models.agents.catalog import policy_class
     from trimtab_models.evidence.walk_forward import walk_forward
 
-    kind = policy_class(agent)
+    kind = policy_class(learner.agent)
     with progress_bar("Walking forward") as progress:
         done = walk_forward(panel, kind, training, _day(start), progress)
-    _report(done, notes, out, capital, as_json)
+    _report(done, notes, out, as_json)
 
 
 def _day(moment: datetime | None) -> date | None:
@@ -192,30 +147,7 @@ def _report_files(folder: Path | None) -> list[Path]:
     return [folder / "values.csv", folder / "weights.csv"] if folder else []
 
 
-def _read(
-    files: list[Path], outputs: list[Path], date_order: DateOrder, decimal: DecimalMark, price_column: PriceColumn
-) -> "Reading":
-    from trimtab_models.prices.quotes import Hints, PriceFile
-    from trimtab_models.prices.reader import read_prices
-
-    for output in outputs:
-        if output.exists() and any(map(output.samefile, files)):
-            raise typer.BadParameter(f"--out would overwrite {output}, which is being read")
-    return read_prices(map(PriceFile.open, files), Hints(date_order, decimal, price_column))
-
-
-def _training(
-    cost_bps: float, rebalance: Rebalance, delay: int, mandate: Path | None, seed: int = 0, device: str | None = None
-) -> "Training":
-    from trimtab_models.agents.policy import Training
-    from trimtab_models.market.mandate import Mandate
-    from trimtab_models.market.terms import Terms
-
-    limits = Mandate.model_validate_json(mandate.read_text("utf-8-sig", "replace")) if mandate else Mandate()
-    return Training(Terms(cost_bps=cost_bps, rebalance=rebalance, delay=delay), limits, seed, device)
-
-
-def _report(study: "Study", notes: list[str], out: Path | None, capital: float, as_json: bool) -> None:
+def _report(study: "Study", notes: list[str], out: Path | None, as_json: bool) -> None:
     from trimtab_models.evidence.report import metrics_table, write_report
 
     evidence = study.evidence
@@ -229,6 +161,6 @@ def _report(study: "Study", notes: list[str], out: Path | None, capital: float, 
     lines += [f"Decisions that fell back to equal weight for {cause}: {n}" for cause, n in evidence.fallbacks.items()]
     lines += [f"Assets: {evidence.assets}.", *evidence.notes]
     if out:
-        write_report(study, out, capital)
+        write_report(study, out)
         lines.append(f"The report is {out / 'report.html'}")
     emit(as_json, evidence.model_dump(mode="json"), *lines)

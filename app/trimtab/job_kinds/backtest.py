@@ -29,8 +29,8 @@ class Backtest(JobRequest):
 
     @model_validator(mode="after")
     def _names_one_policy(self) -> Self:
-        if self.agent and self.model_id:
-            raise ValueError("give agent or model_id, not both")
+        if (self.agent or self.options) and self.model_id:
+            raise ValueError("give agent and options, or model_id, not both")
         return self
 
     @property
@@ -40,21 +40,25 @@ class Backtest(JobRequest):
     def admit(self, session: Session, inputs: Inputs) -> Queue:
         if self.model_id:
             fetch(session, Model, self.model_id)
-        elif self._agent.learns:
-            first_test_row(inputs.panel, self._agent, inputs.training.terms, self.start)
-            return "gpu"
+        else:
+            self._agent.options.of(inputs.training)
+            if self._agent.learns:
+                first_test_row(inputs.panel, self._agent, inputs.training.terms, self.start)
+                return "gpu"
         inputs.panel.row_from(self.start)
         return "cpu"
 
     def run(self, database: Database, inputs: Inputs, progress: Progress) -> Store:
-        panel, terms, mandate = inputs.panel, inputs.training.terms, inputs.training.mandate
+        panel, training = inputs.panel, inputs.training
         if self.model_id:
             with database.read() as session:
                 artifact = registry.artifact_of(fetch(session, Model, self.model_id))
             policy, trained = artifact.load(), artifact.manifest.trained_through
-            done = study(panel, policy, terms, mandate, panel.row_from(self.start), trained, progress)
+            done = study(panel, policy, training, panel.row_from(self.start), trained, progress)
         elif self._agent.learns:
-            done = walk_forward(panel, self._agent, inputs.training, self.start, progress)
+            done = walk_forward(panel, self._agent, training, self.start, progress)
         else:
-            done = study(panel, self._agent(), terms, mandate, panel.row_from(self.start), progress=progress)
+            done = study(
+                panel, self._agent.fit(panel, training), training, panel.row_from(self.start), progress=progress
+            )
         return lambda *_: JobResult(curves=done.curves, **dict(done.evidence))

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from typing import Any
 
 from pydantic import Field
 from sqlalchemy.orm import Session
@@ -16,6 +17,8 @@ from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Portfolio
 from trimtab.web import Body, Name
 from trimtab_models.agents.policy import Training
+from trimtab_models.errors import InputError
+from trimtab_models.market.book import Book, latest_quotes
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress
 
@@ -33,13 +36,24 @@ class JobRequest(Body):
     portfolio_id: Name = Field(examples=["pf_0665a1c2b3d4e5f6a7b8c9"])
     seed: int = Field(0, ge=0, lt=2**32)
     start: date | None = Field(None, description="Where the test begins. By default 40% of the way through the prices.")
+    options: dict[Name, Any] = Field(
+        {}, description="The agent's own choices, as `GET /v1/agents` lists them.", examples=[{"encoder": "mlp"}]
+    )
+    capital: float | None = Field(
+        None, gt=0, le=1e15, description="What the test starts with. By default, what the portfolio is worth now."
+    )
 
     def inputs(self, session: Session, portfolio: Portfolio, dataset_version: int, mandate_version: int) -> Inputs:
         version = datasets.version_of(session, portfolio.dataset_id, dataset_version)
         mandate = portfolios.mandate_of(session, portfolio, mandate_version)
-        return Inputs(
-            datasets.panel_of(session, version, portfolio.symbols), Training(portfolio.terms, mandate, self.seed)
+        panel, holdings = (
+            datasets.panel_of(session, version, portfolio.symbols),
+            portfolios.holdings_of(session, portfolio),
         )
+        capital = self.capital or float(Book(holdings.cash, holdings.positions, latest_quotes(panel)).value)
+        if capital <= 0:
+            raise InputError(f"the portfolio is worth {capital:,.2f}: give the job a capital")
+        return Inputs(panel, Training(portfolio.terms, mandate, self.seed, capital=capital, options=self.options))
 
     @abstractmethod
     def admit(self, session: Session, inputs: Inputs) -> Queue:

@@ -22,6 +22,7 @@ def submit(session: Session, *, actor: str, request: JobRequest) -> Job:
     """Check a request and queue it. Publish the job after the commit."""
     portfolio = fetch(session, Portfolio, request.portfolio_id)
     version = fetch(session, Dataset, portfolio.dataset_id).version
-    queue = request.admit(session, request.inputs(session, portfolio, version, portfolio.mandate_version))
-    stored = request.model_dump(mode="json")
+    inputs = request.inputs(session, portfolio, version, portfolio.mandate_version)
+    queue = request.admit(session, inputs)
+    stored = request.model_dump(mode="json") | {"capital": inputs.training.capital}
     return jobs.enqueue(session, actor=actor, portfolio=portfolio, dataset_version=version, request=stored, queue=queue)

@@ -33,6 +33,7 @@ class Train(JobRequest):
         agent = policy_class(self.agent)
         if not agent.rebalances:
             raise InputError(f"{agent.name} never rebalances, so it can be backtested but cannot serve")
+        agent.options.of(inputs.training)
         first_test_row(inputs.panel, agent, inputs.training.terms, self.start)
         return "gpu" if agent.learns else "cpu"
 

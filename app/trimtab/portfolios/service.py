@@ -29,6 +29,7 @@ def open_portfolio(session: Session, *, actor: str, request: NewPortfolio) -> Po
     positions = {symbol: quantity for symbol, quantity in sorted(request.positions.items()) if quantity}
     if outside := sorted(set(positions) - set(symbols)):
         raise InputError(f"positions holds {some(outside)}, which symbols does not list")
+    request.terms.require_known(symbols)
     if not request.cash and not positions:
         raise InputError("the portfolio is empty: give it cash or positions")
     portfolio = Portfolio(

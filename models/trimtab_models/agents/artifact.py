@@ -27,6 +27,7 @@ class Manifest(BaseModel):
     format: Literal[1]
     agent: str
     summary: str
+    table: list[list[str]] | None = None
     config: dict[str, Any]
     seed: int
     terms: Terms
@@ -50,6 +51,7 @@ class Artifact:
             format=1,
             agent=policy.name,
             summary=policy.summary,
+            table=policy.table,
             config=policy.config,
             seed=training.seed,
             terms=training.terms,

@@ -19,7 +19,7 @@ class EqualWeight(Policy):
 class EqualAmong(EqualWeight):
     """Equal weight among just those assets that an agent can judge, falling back whenever the agent would."""
 
-    learns = True
+    needs_history = True
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()

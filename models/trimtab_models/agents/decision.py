@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from trimtab_models.agents.policy import Policy, Prepared
+from trimtab_models.market.ledger import TINY
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.projection import TINY, equal_weights, project, set_aside
+from trimtab_models.market.projection import equal_weights, project, set_aside
 from trimtab_models.prices.panel import Panel, too_many_missing
 
 
@@ -19,6 +20,7 @@ class Fault(IntEnum):
     MISSING_INPUTS = 1
     INPUTS_OUT_OF_RANGE = 2
     INVALID_OUTPUT = 3
+    MISSING_SIGNAL = 4
 
 
 class Situation(NamedTuple):
@@ -45,8 +47,10 @@ def observe(policy: Policy, history: Panel, rows: Tensor) -> Situation:
     """Prepare the decisions on ascending `rows`. Inputs are missing when half the listed assets are unusable."""
     prepared = policy.prepare(history, rows)
     fault = torch.zeros(len(rows), dtype=torch.long)
-    if policy.learns:
+    if policy.needs_history:
         fault[prepared.unfamiliar.any(-1)] = Fault.INPUTS_OUT_OF_RANGE
+        if prepared.lacking is not None:
+            fault[prepared.lacking.any(-1)] = Fault.MISSING_SIGNAL
         listed, usable = torch.from_numpy(history.listed)[rows].sum(-1), prepared.usable.sum(-1)
         fault[too_many_missing(listed - usable, listed) | (usable == 0)] = Fault.MISSING_INPUTS
     return Situation(prepared, torch.from_numpy(history.priced)[rows], fault)

@@ -22,14 +22,12 @@ from trimtab_models.errors import InputError
 from trimtab_models.market.ledger import Market, Schedule, simulate
 from trimtab_models.market.projection import cap_weights, equal_weights
 from trimtab_models.market.terms import Terms
-from trimtab_models.prices.calendar import require_one_rhythm
+from trimtab_models.prices.calendar import require_one_rhythm, stride_of
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
 
 Network = dict[str, Tensor]
 """Parameters by name, each with one leading entry per fold."""
-
-DECISIONS_PER_YEAR = {"daily": 365, "weekly": 52, "monthly": 12}
 
 
 @dataclass(frozen=True)
@@ -111,9 +109,9 @@ class Trainer:
     def __init__(self, panel: Panel, features: Features, training: Training, settings: Settings) -> None:
         self.settings, self.terms, self.device = settings, training.terms, pick_device(training.device)
         self.cap = training.mandate.cap / (1 - training.mandate.min_cash)
-        self.stride = stride_of(panel, training.terms)
+        self.stride = stride_of(panel.periods_per_year, training.terms.rebalance)
         self.per_year = panel.periods_per_year / self.stride
-        self.market = Market(panel, self.device, torch.float32)
+        self.market = Market(panel, training.terms, self.device, torch.float32)
         self.own, self.pooled = (x.to(self.device, torch.float32) for x in network_inputs(features))
         self.usable = features.usable.to(self.device)
         self.generator = torch.Generator().manual_seed(training.seed)
@@ -139,14 +137,12 @@ class Trainer:
 
         An episode opens on its first aim, so that it is not charged for buying in.
         """
-        schedule = Schedule.episodes(starts, steps, self.stride, self.terms.delay)
+        schedule = Schedule.episodes(starts, steps, self.stride, self.terms.delay, self.terms.delay)
         rows = schedule.decisions.transpose(0, 1).flatten(1)
         scores, rate = forward(self.network, self.own[rows], self.pooled[rows])
         aims = aim_at(trust * scores, self.usable[rows], self.cap).chunk(steps, dim=1)
         rate = rate if trust else torch.ones_like(rate)
-        trades = simulate(
-            self.market, schedule, aims[0], lambda step, held: approach(aims[step], rate, held), self.terms.fee
-        )
+        trades = simulate(self.market, schedule, aims[0], lambda step, held, _: approach(aims[step], rate, held))
         return trades.growth[1:] - 1
 
     def backward(self) -> None:
@@ -198,14 +194,9 @@ class Trainer:
         return float(alpha.mean() / alpha.std().clamp(min=1e-6) * math.sqrt(len(alpha)))
 
 
-def stride_of(panel: Panel, terms: Terms) -> int:
-    """Rows from one decision to the next."""
-    return max(1, round(panel.periods_per_year / DECISIONS_PER_YEAR[terms.rebalance]))
-
-
 class Direct(Policy):
     name = "direct"
-    learns = True
+    learns = needs_history = True
     reads_holdings = True
 
     def __init__(self, tensors: dict[str, Tensor], config: dict[str, Any]) -> None:
@@ -217,7 +208,11 @@ class Direct(Policy):
 
     @classmethod
     def rows_needed(cls, panel: Panel, terms: Terms) -> int:
-        return FeatureSet(panel.periods_per_year).warm_up + terms.delay + 6 * Settings.folds * stride_of(panel, terms)
+        return (
+            FeatureSet(panel.periods_per_year).warm_up
+            + terms.delay
+            + 6 * Settings.folds * stride_of(panel.periods_per_year, terms.rebalance)
+        )
 
     @classmethod
     @one_thread()

@@ -1,14 +1,17 @@
 """The one interface for every strategy and agent."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
 from torch import Tensor
 
+from trimtab_models.errors import InputError, describe_invalid
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.terms import Terms
+from trimtab_models.market.terms import CAPITAL, Terms
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
 
@@ -21,6 +24,24 @@ class Training:
     mandate: Mandate = field(default_factory=Mandate)
     seed: int = 0
     device: str | None = None
+    capital: float = CAPITAL
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Values for the policy's own `Options`."""
+
+
+class Options(BaseModel):
+    """What a user may choose about a policy. A subclass lists the choices, and anything else is refused."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, training: Training) -> Self:
+        if unknown := sorted(set(training.options) - set(cls.model_fields)):
+            raise InputError(f"{unknown[0]} is not an option here: it takes {', '.join(cls.model_fields) or 'none'}")
+        try:
+            return cls.model_validate(training.options)
+        except ValidationError as error:
+            raise InputError(f"option {describe_invalid(error.errors())}") from None
 
 
 class Prepared(NamedTuple):
@@ -32,9 +53,14 @@ class Prepared(NamedTuple):
     """(decisions, assets) usable assets whose inputs lie far outside what training saw."""
     inputs: tuple[Tensor, ...] = ()
     """Whatever `act` needs."""
+    lacking: Tensor | None = None
+    """(decisions, signals) which of the policy's `signals` are missing."""
 
     def at(self, decision: int) -> "Prepared":
-        return Prepared(self.usable[decision], self.unfamiliar[decision], tuple(x[decision] for x in self.inputs))
+        inputs, lacking = tuple(x[decision] for x in self.inputs), self.lacking
+        return Prepared(
+            self.usable[decision], self.unfamiliar[decision], inputs, None if lacking is None else lacking[decision]
+        )
 
 
 class Policy(ABC):
@@ -44,7 +70,11 @@ class Policy(ABC):
     """
 
     name: ClassVar[str]
+    options: ClassVar[type[Options]] = Options
     learns: ClassVar[bool] = False
+    """Whether `fit` reads the prices. If so, only the dates after its training can test it."""
+    needs_history: ClassVar[bool] = False
+    """Whether its inputs can be missing or strange, so that it falls back."""
     rebalances: ClassVar[bool] = True
     reads_holdings: ClassVar[bool] = False
 
@@ -59,12 +89,22 @@ class Policy(ABC):
 
     @classmethod
     def fit(cls, panel: Panel, training: Training, progress: Progress = silent) -> Self:
-        return cls()
+        return cls(config=cls.options.of(training).model_dump(mode="json"))
+
+    @property
+    def signals(self) -> list[str]:
+        """The names of the users' signals that it reads."""
+        return []
 
     @property
     def summary(self) -> str:
         """One sentence on what fitting found, for the person who must judge it."""
         return "A fixed rule: nothing was learned."
+
+    @property
+    def table(self) -> list[list[str]] | None:
+        """The whole policy as a header and rows, if it is small enough to be read that way."""
+        return None
 
     def prepare(self, history: Panel, rows: Tensor) -> Prepared:
         """Prepare the decisions on ascending `rows` in one batch. Each uses closes up to its own row only."""

@@ -12,11 +12,13 @@ from torch import Tensor
 
 from trimtab_models.agents.decision import Fault, decide, observe
 from trimtab_models.agents.policy import Policy
+from trimtab_models.errors import InputError
 from trimtab_models.evidence.metrics import Metrics, measure, returns_of
-from trimtab_models.market.ledger import Market, Schedule, mark, simulate
+from trimtab_models.market.costs import Costs
+from trimtab_models.market.ledger import Fill, Market, Schedule, mark, simulate, trade_around
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.terms import Terms
-from trimtab_models.prices.calendar import decision_rows, require_one_rhythm
+from trimtab_models.market.terms import CAPITAL, Terms
+from trimtab_models.prices.calendar import cash_levels, decision_rows, require_one_rhythm
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
 
@@ -28,6 +30,7 @@ class Run:
     values: "pd.Series[float]"
     """Starting from 1 in cash."""
     returns: NDArray[np.float64]
+    """Beyond what cash earns."""
     weights: pd.DataFrame
     metrics: Metrics
     fallbacks: dict[str, int]
@@ -42,21 +45,33 @@ def backtest(
     mandate: Mandate,
     start: int = 0,
     progress: Progress = silent,
+    capital: float = CAPITAL,
 ) -> Run:
     """Trade from cash at row `start`. A mapping gives the policy that takes over at each row, from `start` on."""
     mandate.require_feasible(panel.symbols)
+    terms.require_known(panel.symbols)
     require_one_rhythm(panel.dates)
     policies = {start: policy} if isinstance(policy, Policy) else dict(sorted(policy.items()))
     rows, fills = _calendar(panel, terms, start, policies[start].rebalances)
     period = panel.rows(slice(start, None))
-    values, weights = torch.ones(len(period)).double(), torch.zeros(len(period), len(panel.symbols)).double()
+    cash = cash_levels(period.dates, terms.cash_rate)
+    values, weights = torch.from_numpy(cash), torch.zeros(len(period), len(panel.symbols)).double()
     traded, faults = 0.0, []
     if len(rows):
-        market, schedule = Market(panel), Schedule.on_rows(rows, fills)
+        market, schedule = Market(panel, terms), Schedule.on_rows(rows, fills)
         decider = _Decider(panel, policies, rows, mandate, progress)
         at_once = not market.has_gaps and not any(each.reads_holdings for each in policies.values())
-        trades = simulate(market, schedule, weights[0], decider.all() if at_once else decider.one, terms.fee)
-        values, weights = mark(market, schedule, trades, torch.arange(start, len(panel)))
+        execute = None if market.tariff.proportional else decider.execute
+        trades = simulate(market, schedule, weights[0], decider.all() if at_once else decider.one, capital, execute)
+        if (ruin := torch.nonzero(trades.left < 0.5)).numel():
+            raise InputError(
+                f"the costs took over half of the portfolio on {panel.day(int(fills[ruin[0]]))}: "
+                f"check the terms, and the capital of {capital:,.0f}"
+            )
+        first = int(rows[0]) - start
+        marked = mark(market, schedule, trades, torch.arange(int(rows[0]), len(panel)))
+        values = torch.cat([values[:first], values[first] * marked[0]])
+        weights[first:] = marked[1]
         traded, faults = float(trades.traded[1:].sum()), decider.faults
     # With no delay the first row's value is already net of a fee, which belongs in the first return.
     invested = np.append(1.0, values[1:].numpy())
@@ -64,8 +79,8 @@ def backtest(
     return Run(
         values=pd.Series(values.numpy(), frame.index, name="value"),
         weights=frame,
-        returns=returns_of(invested),
-        metrics=measure(invested, panel.periods_per_year, traded),
+        returns=returns_of(invested / cash),
+        metrics=measure(invested, panel.periods_per_year, traded, cash),
         fallbacks=dict(Counter(Fault(fault).name.lower() for fault in faults if fault)),
     )
 
@@ -94,12 +109,15 @@ class _Decider:
         ]
         self.steps = [(policy, seen, row) for policy, seen in self.spells for row in range(len(seen.fault))]
 
-    def one(self, step: int, holdings: Tensor) -> Tensor:
+    def one(self, step: int, holdings: Tensor, value: Tensor) -> Tensor:
         policy, seen, row = self.steps[step]
         decision = decide(policy, seen.at(row), holdings, self.mandate)
         self.faults.append(int(decision.fault))
         self.progress((step + 1) / len(self.steps))
         return decision.target
+
+    def execute(self, step: int, before: Tensor, target: Tensor, frozen: Tensor, costs: Costs, value: Tensor) -> Fill:
+        return trade_around(before, target, frozen, costs)
 
     def all(self) -> Tensor:
         """Every target in one batch, for when holdings cannot matter."""

@@ -9,7 +9,7 @@ NOTHING = 1e-12
 
 
 class Metrics(BaseModel):
-    """From simple returns after costs, with a risk-free rate of zero. Undefined figures are null."""
+    """From simple returns after costs, and, in the ratios, less what cash earns. Undefined figures are null."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -31,9 +31,14 @@ def returns_of(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(np.abs(returns) < NOTHING, 0.0, returns)
 
 
-def measure(values: NDArray[np.float64], periods_per_year: int, traded: float = 0.0) -> Metrics:
-    """`traded` is the sum over fills of bought plus sold, as shares of the value; turnover is half of it a year."""
-    returns = returns_of(values)
+def measure(
+    values: NDArray[np.float64], periods_per_year: int, traded: float = 0.0, cash: NDArray[np.float64] | float = 1.0
+) -> Metrics:
+    """`traded` is the sum over fills of bought plus sold, as shares of the value; turnover is half of it a year.
+
+    `cash` is what 1 in cash has grown to. Were it not taken off, sitting in cash would pass for skill.
+    """
+    returns = returns_of(values / cash)
     if not len(returns):
         return Metrics.model_validate(dict.fromkeys(Metrics.model_fields))
     gains, losses = returns[returns > 0], -returns[returns < 0]
@@ -42,7 +47,7 @@ def measure(values: NDArray[np.float64], periods_per_year: int, traded: float = 
     downside = np.sqrt(periods_per_year * np.square(losses).sum() / len(returns))
     drawdown = (1 - values / np.maximum.accumulate(values)).max()
     return Metrics(
-        annual_return=annual,
+        annual_return=periods_per_year * returns_of(values).mean(),
         volatility=volatility,
         downside_deviation=downside,
         sharpe=_ratio(annual, volatility),

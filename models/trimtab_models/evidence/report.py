@@ -67,10 +67,10 @@ def equity_figure(curves: Curves) -> dict[str, Any]:
 TEMPLATE_GLOBALS = {"metrics_table": metrics_table, "equity_figure": equity_figure}
 
 
-def write_report(study: Study, folder: Path, capital: float) -> None:
+def write_report(study: Study, folder: Path) -> None:
     """Write values.csv, weights.csv, and report.html, which needs no network."""
     folder.mkdir(parents=True, exist_ok=True)
-    (capital * study.run.values).to_csv(folder / "values.csv")
+    (study.evidence.capital * study.run.values).to_csv(folder / "values.csv")
     study.run.weights.rename(columns=as_text).to_csv(folder / "weights.csv")
     environment = Environment(loader=TEMPLATES, autoescape=True, undefined=StrictUndefined)
     page = environment.get_template("report.html", globals=TEMPLATE_GLOBALS).render(

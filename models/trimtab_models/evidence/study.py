@@ -7,11 +7,11 @@ from datetime import date
 from pydantic import BaseModel, Field
 
 from trimtab_models.agents.baselines import BuyAndHold, EqualAmong, EqualWeight
-from trimtab_models.agents.policy import Policy
+from trimtab_models.agents.policy import Policy, Training
 from trimtab_models.evidence.backtest import Run, backtest
 from trimtab_models.evidence.metrics import Metrics
 from trimtab_models.evidence.verdict import Interval, Verdict, sharpe_difference, verdict_on
-from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.costs import Tariff
 from trimtab_models.market.terms import Terms
 from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
@@ -40,6 +40,7 @@ class Evidence(BaseModel):
     assets: int
     notes: list[str] = Field(description="What to know about the prices: gaps, late starts, very large moves.")
     terms: Terms
+    capital: float
     metrics: Metrics
     baselines: dict[str, Metrics]
     sharpe_difference: Interval | None
@@ -65,8 +66,7 @@ class Study:
 def study(
     panel: Panel,
     policy: Policy | Mapping[int, Policy],
-    terms: Terms,
-    mandate: Mandate,
+    training: Training,
     start: int = 0,
     trained_through: date | None = None,
     progress: Progress = silent,
@@ -74,8 +74,12 @@ def study(
     """Backtest a policy and the baselines on the same terms. `trained_through` marks a run as in-sample."""
     policies = {start: policy} if isinstance(policy, Policy) else policy
     name, learns = policies[start].name, policies[start].learns
-    run = backtest(panel, policies, terms, mandate, start, progress)
-    baselines = {kind.name: backtest(panel, kind(), terms, mandate, start) for kind in (EqualWeight, BuyAndHold)}
+
+    def tested(policy: Policy | Mapping[int, Policy], progress: Progress = silent) -> Run:
+        return backtest(panel, policy, training.terms, training.mandate, start, progress, training.capital)
+
+    run = tested(policies, progress)
+    baselines = {kind.name: run if kind.name == name else tested(kind()) for kind in (EqualWeight, BuyAndHold)}
     equal = baselines[EqualWeight.name]
     in_sample = learns and trained_through is not None and trained_through > panel.day(start)
 
@@ -84,9 +88,9 @@ def study(
 
     difference = lead_over(equal)
     verdict, near, remark = None if in_sample else verdict_on(difference), _is_near(run, equal), ""
-    if learns and not panel.priced.all():
+    if policies[start].needs_history and not panel.priced.all():
         # An agent skips assets that have too little history. That rule is not learned, so it earns no credit.
-        alike = backtest(panel, {row: EqualAmong(each) for row, each in policies.items()}, terms, mandate, start)
+        alike = tested({row: EqualAmong(each) for row, each in policies.items()})
         near = near or _is_near(run, alike)
         if verdict == "beats_baseline" and verdict_on(lead_over(alike)) != "beats_baseline":
             verdict, remark = "no_evidence", " Its lead comes from skipping new listings, not from what it learned."
@@ -102,8 +106,9 @@ def study(
         start=panel.day(start),
         end=panel.day(-1),
         assets=len(panel.symbols),
-        notes=notes_on(panel),
-        terms=terms,
+        notes=notes_on(panel) + Tariff(panel, training.terms).notes,
+        terms=training.terms,
+        capital=training.capital,
         metrics=run.metrics,
         baselines={label: baseline.metrics for label, baseline in baselines.items()},
         sharpe_difference=difference,

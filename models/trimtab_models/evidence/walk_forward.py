@@ -35,6 +35,7 @@ def walk_forward(
 ) -> Study:
     """One unbroken backtest, in which each fit has seen only the closes up to the row where it takes over."""
     training.mandate.require_feasible(panel.symbols)
+    training.terms.require_known(panel.symbols)
     rows = [first_test_row(panel, agent, training.terms, start)]
     while agent.learns and (row := int(rows[-1] * REFIT_GROWTH) + 1) + training.terms.delay < len(panel):
         rows.append(row)
@@ -43,4 +44,4 @@ def walk_forward(
         row: agent.fit(panel.rows(slice(row + 1)), training, part(progress, done * share, (done + 1) * share))
         for done, row in enumerate(rows)
     }
-    return study(panel, policies, training.terms, training.mandate, rows[0], progress=part(progress, 0.9, 1))
+    return study(panel, policies, training, rows[0], progress=part(progress, 0.9, 1))

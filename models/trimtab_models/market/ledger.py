@@ -1,11 +1,11 @@
 """The one simulator: drift and settlement over any leading dimensions, for training and backtests alike.
 
 Weights are (..., assets), as shares of the portfolio's value; the rest is cash. Because a target holds
-after its fee, weights do not depend on fees, so only the weights run step by step and fees are solved
-for all steps at once.
+after its fee, weights do not as a rule depend on fees, so only the weights run step by step and fees are
+solved for all steps at once. Frozen assets, and whatever depends on the value, bring them into the loop.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,24 +13,37 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trimtab_models.market.projection import TINY
+from trimtab_models.market.costs import Costs, Tariff
+from trimtab_models.market.terms import CAPITAL, Terms
+from trimtab_models.prices.calendar import cash_levels
 from trimtab_models.prices.panel import Panel
+
+TINY = 1e-12
 
 
 class Move(NamedTuple):
-    """What one unit of each asset turns into over a stretch of rows. Both are (..., assets)."""
+    """What one unit of each asset, and of cash, turns into over a stretch of rows."""
 
     gain: Tensor
-    """Its return, whether it is still held or has turned into cash."""
+    """(..., assets) its return less that of cash, whether it is still held or has turned into cash."""
     held: Tensor
-    """The value that is still in the asset."""
+    """(..., assets) the value that is still in the asset."""
+    cash: Tensor
+    """(..., 1)"""
+
+    def at(self, step: int) -> "Move":
+        return Move(self.gain[step], self.held[step], self.cash[step])
 
 
 class Market:
-    """A panel's returns, resident on one device."""
+    """A panel's returns and costs, resident on one device."""
 
-    def __init__(self, panel: Panel, device: torch.device | str = "cpu", dtype: torch.dtype = torch.float64) -> None:
+    def __init__(
+        self, panel: Panel, terms: Terms, device: torch.device | str = "cpu", dtype: torch.dtype = torch.float64
+    ) -> None:
         self.dtype = dtype
+        self.tariff = Tariff(panel, terms, device, dtype)
+        self.cash = torch.tensor(cash_levels(panel.dates, terms.cash_rate), device=device)[:, None]
         self.level = torch.tensor(np.nan_to_num(panel.growth, nan=1.0).cumprod(axis=0), device=device)
         self.priced = torch.tensor(panel.priced, device=device)
         gaps = (panel.last_priced >= 0) & ~panel.priced
@@ -41,13 +54,15 @@ class Market:
 
     def move(self, start: Tensor, end: Tensor) -> Move:
         """From the close of rows `start` to the close of rows `end`, both (...)."""
-        if not self.has_gaps:
-            growth = self.level[end] / self.level[start]
-            return Move((growth - 1).to(self.dtype), growth.to(self.dtype))
-        exits, ends = self.exit[start], end[..., None]
-        reached = self.level.gather(0, exits.minimum(ends).flatten(0, -2)).view(exits.shape)
-        growth = reached / self.level[start]
-        return Move((growth - 1).to(self.dtype), (growth * (ends < exits)).to(self.dtype))
+        cash = self.cash[end] / self.cash[start]
+        if self.has_gaps:
+            exits, ends = self.exit[start], end[..., None]
+            last = exits.minimum(ends)
+            growth = self.level.gather(0, last.flatten(0, -2)).view(exits.shape) / self.level[start]
+            held, growth = growth * (ends < exits), growth * self.cash[end] / self.cash[last, 0]
+        else:
+            held = growth = self.level[end] / self.level[start]
+        return Move((growth - cash).to(self.dtype), held.to(self.dtype), cash.to(self.dtype))
 
 
 @dataclass(frozen=True)
@@ -58,26 +73,42 @@ class Schedule:
     """(steps, ...) rows whose closes each decision uses."""
     fills: Tensor
     """(steps, ...) rows at whose close each is filled."""
-    filled_before: Sequence[int]
-    """How many earlier decisions have been filled when each is taken."""
+    pending: Tensor
+    """(steps, ...) how many earlier decisions are still unfilled when each is taken."""
+    most_pending: int
 
     @classmethod
     def on_rows(cls, decisions: Tensor, fills: Tensor) -> "Schedule":
         """One run, deciding and filling on these ascending rows."""
-        filled = torch.searchsorted(fills, decisions, right=True).minimum(torch.arange(len(decisions)))
-        return cls(decisions, fills, filled.tolist())
+        pending = (torch.arange(len(decisions)) - torch.searchsorted(fills, decisions, right=True)).clamp(min=0)
+        return cls(decisions, fills, pending, int(pending.max()))
 
     @classmethod
-    def episodes(cls, starts: Tensor, steps: int, stride: int, delay: int) -> "Schedule":
-        """Runs from rows `starts` (...), each deciding every `stride` rows."""
-        decisions = starts + stride * torch.arange(steps, device=starts.device).view(-1, *[1] * starts.dim())
-        pending = max(0, delay - 1) // stride
-        return cls(decisions, decisions + delay, [max(0, step - pending) for step in range(steps)])
+    def episodes(cls, starts: Tensor, steps: int, stride: int, delays: Tensor | int, longest_delay: int) -> "Schedule":
+        """Runs from rows `starts` (...), each deciding every `stride` rows, and filled its own delay later."""
+        step = torch.arange(steps, device=starts.device).view(-1, *[1] * starts.dim())
+        decisions = starts + stride * step
+        fills = decisions + delays
+        pending = ((fills - decisions - 1).clamp(min=0) // stride).minimum(step)
+        return cls(decisions, fills, pending, max(0, longest_delay - 1) // stride)
 
     @property
     def anchors(self) -> Tensor:
         """(steps + 1, ...) rows at which weights are set: the start, then each fill."""
         return torch.cat([self.decisions[:1], self.fills])
+
+    @property
+    def last_anchors(self) -> Tensor:
+        """(steps, ...) the latest anchor when each decision is taken."""
+        step = torch.arange(len(self.fills), device=self.fills.device).view(-1, *[1] * (self.fills.dim() - 1))
+        return self.anchors.gather(0, step - self.pending)
+
+
+class Fill(NamedTuple):
+    weights: Tensor
+    """(..., assets) after the fee."""
+    left: Tensor
+    """(..., 1) the share of the value that the fee leaves."""
 
 
 class Trades(NamedTuple):
@@ -89,71 +120,101 @@ class Trades(NamedTuple):
     """(steps, ...) value after each fill over value at the anchor before it."""
     traded: Tensor
     """(steps, ...) bought plus sold, as a share of the value before the fill."""
+    left: Tensor
+    """(steps, ...) value after each fill over value just before it."""
+
+
+Decide = Callable[[int, Tensor, Tensor], Tensor]
+"""From the step, and the weights and the value (..., 1) at its decision, to a target."""
+Execute = Callable[[int, Tensor, Tensor, Tensor, Costs, Tensor], Fill]
+"""From the step, the arguments of `trade_around`, and the value (..., 1) before the fill, to what is filled."""
 
 
 def drift(weights: Tensor, move: Move) -> tuple[Tensor, Tensor]:
     """The weights after a move, and the portfolio's growth (..., 1)."""
-    growth = 1 + (weights * move.gain).sum(-1, keepdim=True)
+    growth = move.cash + (weights * move.gain).sum(-1, keepdim=True)
     return weights * move.held / growth, growth
 
 
-def settle(before: Tensor, target: Tensor, fee: float) -> Tensor:
+def settle(before: Tensor, target: Tensor, costs: Costs) -> Tensor:
     """The share of value (..., 1) that is left after paying to trade from `before` to `target`.
 
-    It solves left = 1 - fee * sum|left * target - before|. That is linear once it is known which assets
-    are bought and which sold, so Newton's method only has to find the sides, and they need no gradient.
+    It solves left = 1 - sum(cost(|left * target - before|)) by Newton's method. The tangent at the solution
+    needs no gradient of its own, so only the last step is recorded. `costs` are in units of the value.
     """
 
-    def left_with(sides: Tensor) -> Tensor:
-        return (1 + fee * (sides * before).sum(-1, keepdim=True)) / (1 + fee * (sides * target).sum(-1, keepdim=True))
+    def tangent(trades: Tensor) -> tuple[Tensor, Tensor | float]:
+        slope, intercept = costs.tangent(trades.abs())
+        return slope * trades.sign(), intercept
+
+    def left_on(slope: Tensor, intercept: Tensor | float) -> Tensor:
+        return (1 + (slope * before - intercept).sum(-1, keepdim=True)) / (1 + (slope * target).sum(-1, keepdim=True))
 
     with torch.no_grad():
-        sides = (target - before).sign()
-        for _ in range(3):
-            sides = (left_with(sides) * target - before).sign()
-    return left_with(sides)
+        line = tangent(target - before)
+        for _ in range(3 if before.dtype == torch.float64 else 1):
+            line = tangent(left_on(*line) * target - before)
+    return left_on(*line).clamp(min=TINY)
 
 
-def trade_around(before: Tensor, target: Tensor, frozen: Tensor, fee: float) -> Tensor:
-    """The weights after a fill in which the frozen assets keep their value, and the rest pays the fee."""
+def trade_around(before: Tensor, target: Tensor, frozen: Tensor, costs: Costs) -> Fill:
+    """A fill in which the frozen assets keep their value, and the rest pays the fee."""
     stuck = before * frozen
     free = (1 - stuck.sum(-1, keepdim=True)).clamp(min=TINY)
     wanted = target * ~frozen
     # A sale that cannot happen pays for nothing, so buying gives way before the target's cash does.
     room = (target.sum(-1, keepdim=True) - stuck.sum(-1, keepdim=True)).clamp(min=0)
     wanted = wanted * (room / wanted.sum(-1, keepdim=True).clamp(min=TINY)).clamp(max=1) / free
-    left = free * settle((before - stuck) / free, wanted, fee)
-    return (stuck + left * wanted) / (1 - free + left)
+    spent = free * settle((before - stuck) / free, wanted, costs.in_units_of(free))
+    left = 1 - free + spent
+    return Fill((stuck + spent * wanted) / left, left)
 
 
 def simulate(
-    market: Market, schedule: Schedule, start: Tensor, targets: Tensor | Callable[[int, Tensor], Tensor], fee: float
+    market: Market,
+    schedule: Schedule,
+    start: Tensor,
+    targets: Tensor | Decide,
+    capital: float = CAPITAL,
+    execute: Execute | None = None,
+    cost_factor: Tensor | None = None,
 ) -> Trades:
-    """Trade from the weights `start`.
+    """Trade from the weights `start`, worth `capital`, to `targets`: (steps, ..., assets), or a function.
 
-    `targets` is either (steps, ..., assets), or a function of the step and the weights at its decision.
+    Given `execute`, each fill is its work, and the value is followed step by step, as a backtest needs.
+    Without it, costs and decisions take the value to stay at `capital`, which suits a short episode.
+    `cost_factor` (..., 1) multiplies every cost.
     """
-    anchors = schedule.anchors
-    to_fill = market.move(anchors[:-1], schedule.fills)
-    if isinstance(targets, Tensor) and not market.has_gaps:
+
+    def costs_at(rows: Tensor, value: Tensor) -> Costs:
+        costs = market.tariff.at(rows).in_units_of(value)
+        return costs if cost_factor is None else costs.times(cost_factor)
+
+    to_fill = market.move(schedule.anchors[:-1], schedule.fills)
+    held, values, lefts = [start], [torch.full_like(start[..., :1], capital)], []
+    if isinstance(targets, Tensor) and not (execute or market.has_gaps):
         weights = torch.cat([start[None], targets])
     else:
-        rows = anchors.unbind()
-        to_decision = market.move(torch.stack([rows[filled] for filled in schedule.filled_before]), schedule.decisions)
+        to_decision = market.move(schedule.last_anchors, schedule.decisions)
         frozen = ~(market.priced[schedule.decisions] & market.priced[schedule.fills])
-        held = [start]
-        for step, filled in enumerate(schedule.filled_before):
+        for step in range(len(frozen)):
             if isinstance(targets, Tensor):
                 target = targets[step]
             else:
-                target = targets(step, drift(held[filled], _at(to_decision, step))[0])
-            if market.has_gaps:
-                target = trade_around(drift(held[-1], _at(to_fill, step))[0], target, frozen[step], fee)
+                seen, growth = drift(_last_filled(held, schedule, step), to_decision.at(step))
+                target = targets(step, seen, _last_filled(values, schedule, step) * growth if execute else values[0])
+            if execute or market.has_gaps:
+                before, growth = drift(held[-1], to_fill.at(step))
+                value = values[-1] * growth if execute else values[0]
+                trade = (before, target, frozen[step], costs_at(schedule.fills[step], value))
+                target, left = execute(step, *trade, value) if execute else trade_around(*trade)
+                lefts.append(left)
+                values.append(value * left)
             held.append(target)
         weights = torch.stack(held)
     before, growth = drift(weights[:-1], to_fill)
-    left = settle(before, weights[1:], fee)
-    return Trades(weights, (growth * left)[..., 0], (left * weights[1:] - before).abs().sum(-1))
+    left = torch.stack(lefts) if lefts else settle(before, weights[1:], costs_at(schedule.fills, values[0]))
+    return Trades(weights, (growth * left)[..., 0], (left * weights[1:] - before).abs().sum(-1), left[..., 0])
 
 
 def mark(market: Market, schedule: Schedule, trades: Trades, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -164,5 +225,9 @@ def mark(market: Market, schedule: Schedule, trades: Trades, rows: Tensor) -> tu
     return at_anchors[filled] * growth[:, 0], weights
 
 
-def _at(move: Move, step: int) -> Move:
-    return Move(move.gain[step], move.held[step])
+def _last_filled(by_anchor: list[Tensor], schedule: Schedule, step: int) -> Tensor:
+    """What stood after the latest fill that this step's decision can have seen."""
+    latest = by_anchor[-1]
+    for back in range(1, min(step, schedule.most_pending) + 1):
+        latest = torch.where(schedule.pending[step, ..., None] == back, by_anchor[-1 - back], latest)
+    return latest

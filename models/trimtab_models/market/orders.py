@@ -7,7 +7,8 @@ from decimal import Decimal
 import torch
 
 from trimtab_models.market.book import Book, Order
-from trimtab_models.market.ledger import settle, trade_around
+from trimtab_models.market.costs import Costs
+from trimtab_models.market.ledger import trade_around
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.money import exact
 from trimtab_models.market.terms import Terms
@@ -35,8 +36,8 @@ def _amounts_after_fees(book: Book, target: Mapping[str, float], fee: float) -> 
     """What each asset would be worth if the simulator filled this target, in fractional shares."""
     pairs = torch.tensor([[now, target.get(symbol, 0.0)] for symbol, now in book.weights.items()], dtype=torch.float64)
     frozen = torch.tensor([not book.tradable(symbol) for symbol in book.quotes])
-    after = trade_around(pairs[:, 0], pairs[:, 1], frozen, fee)
-    shares = (after * settle(pairs[:, 0], after, fee)).tolist()
+    after, left = trade_around(pairs[:, 0], pairs[:, 1], frozen, Costs(pairs.new_tensor(fee), pairs.new_zeros(())))
+    shares = (after * left).tolist()
     return {symbol: book.value * exact(share) for symbol, share in zip(book.quotes, shares, strict=True)}
 
 
@@ -48,7 +49,7 @@ class _Sizing:
         self.fee = exact(terms.cost_bps) / 10_000
         symbols = list(filter(book.tradable, book.quotes))
         self.lot_value = {s: mandate.lot(s) * book.quotes[s].price for s in symbols}
-        self.wanted = _amounts_after_fees(book, target, terms.fee)
+        self.wanted = _amounts_after_fees(book, target, terms.cost_bps / 10_000)
         self.fewest = {s: -math.floor(book.positions.get(s, 0) / mandate.lot(s)) for s in symbols}
         self.lots = {
             s: max(self.fewest[s], round((self.wanted[s] - book.amounts[s]) / self.lot_value[s])) for s in symbols

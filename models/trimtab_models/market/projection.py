@@ -6,9 +6,8 @@ Weights are (..., assets) and leave the rest in cash. Masks have the same shape.
 import torch
 from torch import Tensor
 
+from trimtab_models.market.ledger import TINY
 from trimtab_models.market.mandate import Mandate
-
-TINY = 1e-12
 
 
 def equal_weights(among: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:

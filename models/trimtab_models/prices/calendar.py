@@ -40,6 +40,16 @@ def decision_rows(dates: Dates, rebalance: Rebalance) -> NDArray[np.int64]:
     return np.unique(period[rebalance], return_index=True)[1].astype(np.int64)
 
 
+def cash_levels(dates: Dates, rate: float) -> NDArray[np.float64]:
+    """What 1 of cash has grown to on each date, at a yearly rate that compounds by the calendar day."""
+    return np.power(1 + rate, (dates - dates[0]).astype(np.float64) / 365)
+
+
+def stride_of(periods_per_year: int, rebalance: Rebalance) -> int:
+    """The usual number of rows from one decision to the next."""
+    return max(1, round(periods_per_year / {"daily": 365, "weekly": 52, "monthly": 12}[rebalance]))
+
+
 def trading_days_since(day: date, today: date, *, weekends_trade: bool) -> int:
     """Trading days after `day`, up to and including `today`. Holidays are unknown, so they count."""
     first, end = np.datetime64(day) + 1, np.datetime64(today) + 1

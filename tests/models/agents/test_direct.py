@@ -138,7 +138,7 @@ def test_an_update_stays_on_its_device():
     prices = PRICES.copy()
     prices.iloc[500:520, 0] = np.nan
     trainer = trainer_for(prices, mandate=Mandate(max_weight=0.3))
-    trainer.market = Market(Panel.from_frames(prices), "meta", torch.float32)
+    trainer.market = Market(Panel.from_frames(prices), Terms(), "meta", torch.float32)
     trainer.network = {name: value.detach().to("meta").requires_grad_() for name, value in trainer.network.items()}
     for name in ("own", "pooled", "usable", "starts"):
         setattr(trainer, name, getattr(trainer, name).to("meta"))

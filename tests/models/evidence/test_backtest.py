@@ -4,6 +4,7 @@ import pytest
 
 from tests.markets import panel_of, random_walks, table
 from trimtab_models.agents.baselines import BuyAndHold, EqualWeight
+from trimtab_models.agents.policy import Training
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.backtest import backtest
 from trimtab_models.evidence.report import write_report
@@ -89,6 +90,6 @@ def test_nan_from_a_policy_falls_back_and_is_counted():
 
 def test_the_report_keeps_symbols_as_text(tmp_path):
     panel = Panel.from_frames(random_walks(5, 2).set_axis(["=1+1", "B"], axis=1))
-    write_report(study(panel, EqualWeight(), Terms(), Mandate()), tmp_path, capital=1000)
+    write_report(study(panel, EqualWeight(), Training(capital=1000)), tmp_path)
     assert list(pd.read_csv(tmp_path / "weights.csv")) == ["date", "'=1+1", "B"]
     assert pd.read_csv(tmp_path / "values.csv")["value"][:2].tolist() == pytest.approx([1000, 1000 / 1.001])

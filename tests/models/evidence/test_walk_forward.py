@@ -12,8 +12,6 @@ from trimtab_models.errors import InputError
 from trimtab_models.evidence.study import study
 from trimtab_models.evidence.verdict import verdict_on
 from trimtab_models.evidence.walk_forward import walk_forward
-from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.terms import Terms
 from trimtab_models.prices.panel import Panel
 
 
@@ -48,7 +46,7 @@ def test_skipping_new_listings_is_not_credited_as_skill():
     for column, row in listings.items():
         prices.iloc[:row, column] = np.nan
     panel, untrained = Panel.from_frames(prices), Direct.fit(Panel.from_frames(prices.iloc[:1000]), Training())
-    evidence = study(panel, untrained, Terms(), Mandate(), 999).evidence
+    evidence = study(panel, untrained, Training(), 999).evidence
     assert (untrained.fitted.trust, verdict_on(evidence.sharpe_difference)) == (0, "beats_baseline")
     assert (evidence.verdict, evidence.in_effect_equal_weight) == ("no_evidence", True)
 

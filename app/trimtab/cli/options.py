@@ -1,0 +1,103 @@
+"""The groups of options that several commands take."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from trimtab_models.agents.policy import Training
+    from trimtab_models.prices.panel import Panel
+    from trimtab_models.prices.reader import Reading
+
+ISO = ["%Y-%m-%d"]
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+
+    @wraps(command)
+    def call(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{field.name: given.pop(field.name) for field in fields(group)})
+        command(**given)
+
+    flat = [each for each in own if each.name not in groups]
+    flat += [each for group in groups.values() for each in inspect.signature(group).parameters.values()]
+    call.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in flat])  # type: ignore[attr-defined]
+    call.__annotations__ = {each.name: each.annotation for each in flat}
+    return call
+
+
+@dataclass(frozen=True)
+class Prices:
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="CSV prices: wide, long, or one file per asset.")]
+    date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="Settles dates such as 01/02/2024.")] = None
+    decimal: Annotated[Literal["point", "comma"] | None, Option(help="Settles numbers such as 85,865.")] = None
+    price_column: Annotated[str | None, Option(help="The header of the price, if it is unusual.")] = None
+
+    def read(self, outputs: Sequence[Path] = ()) -> "Reading":
+        from trimtab_models.prices.quotes import Hints, PriceFile
+        from trimtab_models.prices.reader import read_prices
+
+        for output in outputs:
+            if output.exists() and any(map(output.samefile, self.files)):
+                raise typer.BadParameter(f"--out would overwrite {output}, which is being read")
+        return read_prices(map(PriceFile.open, self.files), Hints(self.date_order, self.decimal, self.price_column))
+
+
+@dataclass(frozen=True)
+class Learner:
+    agent: Annotated[str, Option(help="`trimtab agents` lists them.")] = "direct"
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same policy.")] = 0
+    device: Annotated[Literal["cpu", "cuda"] | None, Option(help="Where to train. By default CUDA, if present.")] = None
+
+
+def _positive(value: float) -> float:
+    if not 0 < value <= 1e15:
+        raise typer.BadParameter("it must be a number above zero, and at most 1e15")
+    return value
+
+
+@dataclass(frozen=True)
+class Trading:
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A choice of the agent's own, such as encoder=attention.")
+    ] = None
+    cost_bps: Annotated[float | None, Option(help="The commission, in basis points.", show_default="10")] = None
+    rebalance: Annotated[
+        Literal["daily", "weekly", "monthly"] | None, Option(help="How often to decide.", show_default="weekly")
+    ] = None
+    delay: Annotated[int | None, Option(help="Rows between a decision and its fill.", show_default="1")] = None
+    terms: Annotated[Path | None, Option(help='A JSON file of costs, such as {"half_spread_bps": 3}.')] = None
+    capital: Annotated[float, Option(callback=_positive, help="The cash to start with.")] = 1_000_000
+    mandate: Annotated[Path | None, Option(help='A JSON file of limits, such as {"max_weight": 0.3}.')] = None
+
+    def training(self, panel: "Panel", learner: Learner = Learner()) -> "Training":
+        """Options given on the command line win over the file of terms."""
+        from trimtab_models.agents.policy import Training
+        from trimtab_models.market.mandate import Mandate
+        from trimtab_models.market.terms import Terms
+
+        given = {
+            name: value for name in ("cost_bps", "rebalance", "delay") if (value := getattr(self, name)) is not None
+        }
+        terms = Terms.model_validate(Terms.model_validate_json(_json_in(self.terms)).model_dump() | given)
+        mandate = Mandate.model_validate_json(_json_in(self.mandate))
+        terms.require_known(panel.symbols)
+        mandate.require_feasible(panel.symbols)
+        if unpaired := [pair for pair in self.option or () if "=" not in pair]:
+            raise typer.BadParameter(f"--option takes NAME=VALUE, and was given {unpaired[0]!r}")
+        options = dict(pair.split("=", 1) for pair in self.option or ())
+        return Training(terms, mandate, learner.seed, learner.device, self.capital, options)
+
+
+def _json_in(path: Path | None) -> str:
+    return path.read_text("utf-8-sig", "replace") if path else "{}"

@@ -1,0 +1,125 @@
+"""What an order costs, and how large the market lets it be. Simulations and proposals both read it here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trimtab_models.errors import some
+from trimtab_models.market.terms import Terms
+from trimtab_models.prices.panel import Panel, Table
+
+VOLUME_ROWS, VOLATILITY_ROWS = 21, 63
+NO_TRADE = 1e-12
+"""A trade below this is rounding error, and pays no minimum."""
+
+
+class Costs(NamedTuple):
+    """The cost of trading an amount x is max(commission * x, minimum) + spread * x + impact * x^1.5.
+
+    Each part broadcasts to (..., assets). None stands for zero, and skips the work.
+    """
+
+    commission: Tensor
+    spread: Tensor
+    minimum: Tensor | None = None
+    impact: Tensor | None = None
+
+    @property
+    def proportional(self) -> bool:
+        return self.minimum is None and self.impact is None
+
+    def of(self, amounts: Tensor) -> Tensor:
+        """The cost of trading each of these unsigned amounts."""
+        slope, intercept = self.tangent(amounts)
+        return slope * amounts + intercept
+
+    def tangent(self, amounts: Tensor) -> tuple[Tensor, Tensor | float]:
+        """The slope and intercept of the cost at these unsigned amounts."""
+        slope: Tensor = self.commission + self.spread
+        intercept: Tensor | float = 0.0
+        if self.minimum is not None:
+            floored = (self.commission * amounts < self.minimum) & (amounts > NO_TRADE)
+            slope, intercept = slope - self.commission * floored, self.minimum * floored
+        if self.impact is not None:
+            rate = self.impact * amounts.sqrt()
+            slope, intercept = slope + 1.5 * rate, intercept - 0.5 * rate * amounts
+        return slope, intercept
+
+    def in_units_of(self, value: Tensor | float) -> "Costs":
+        """For amounts that are shares of `value`, which is (..., 1)."""
+        return self._replace(
+            minimum=None if self.minimum is None else self.minimum / value,
+            impact=None if self.impact is None else self.impact * value**0.5,
+        )
+
+    def times(self, factor: Tensor) -> "Costs":
+        return Costs._make(None if part is None else part * factor for part in self)
+
+
+@dataclass(frozen=True, eq=False)
+class Tariff:
+    """The terms, applied to a panel's prices and volumes. Row t uses rows up to t alone."""
+
+    panel: Panel
+    terms: Terms
+    device: torch.device | str = "cpu"
+    dtype: torch.dtype = torch.float64
+
+    def at(self, rows: Tensor | int) -> Costs:
+        """In money, for trades at the close of `rows` (...)."""
+        return Costs._make(part[rows] if part is not None and part.dim() > 1 else part for part in self._costs)
+
+    @property
+    def proportional(self) -> bool:
+        return self._costs.proportional
+
+    @cached_property
+    def capacity(self) -> Tensor | None:
+        """(rows, assets) the largest order in money, infinite where no volume is known. None without a cap."""
+        share = self._field("max_volume_share")
+        if np.isnan(share).all():
+            return None
+        return self._tensor(np.nan_to_num(share * self._volume, nan=np.inf))
+
+    @property
+    def notes(self) -> list[str]:
+        """Names the assets for which the terms need a volume that the prices do not have."""
+        needed = (self._field("impact") > 0) | (self._field("max_volume_share") > 0)
+        lacking = [self.panel.symbols[i] for i in np.flatnonzero(needed & ~(self.panel.volume > 0).any(axis=0))]
+        return [f"No volume is known, so there is no impact and no volume cap: {some(lacking)}."] if lacking else []
+
+    @cached_property
+    def _costs(self) -> Costs:
+        commission = self._field("cost_bps") / 10_000
+        per_share, minimum, impact = map(self._field, ("per_share", "min_commission", "impact"))
+        if per_share.any():
+            commission = commission + np.nan_to_num(per_share / self.panel.close)
+        return Costs(
+            self._tensor(commission),
+            self._tensor(self._field("half_spread_bps") / 10_000),
+            self._tensor(minimum) if minimum.any() else None,
+            self._tensor(np.nan_to_num(impact * self._volatility / np.sqrt(self._volume))) if impact.any() else None,
+        )
+
+    @cached_property
+    def _volume(self) -> Table:
+        """The mean amount traded on a row, in money. Vendors write zero for unknown, so zeros do not count."""
+        return self._trailing_mean(np.where(self.panel.volume > 0, self.panel.volume * self.panel.close, np.nan))
+
+    @property
+    def _volatility(self) -> Table:
+        variance = self._trailing_mean(np.log(self.panel.growth) ** 2, VOLATILITY_ROWS)
+        return np.sqrt(np.maximum(variance, 0))
+
+    def _trailing_mean(self, table: Table, rows: int = VOLUME_ROWS) -> Table:
+        return self.panel.frame(table).rolling(rows, min_periods=1).mean().to_numpy()
+
+    def _field(self, name: str) -> Table:
+        return np.array([self.terms.of(symbol, name) for symbol in self.panel.symbols], dtype=float)
+
+    def _tensor(self, table: Table) -> Tensor:
+        return torch.tensor(table, device=self.device, dtype=self.dtype)
