@@ -42,7 +42,7 @@ def decision_rows(dates: Dates, rebalance: Rebalance) -> NDArray[np.int64]:
 
 def cash_levels(dates: Dates, rate: float) -> NDArray[np.float64]:
     """What 1 of cash has grown to on each date, at a yearly rate that compounds by the calendar day."""
-    return np.power(1 + rate, (dates - dates[0]).astype(np.float64) / 365)
+    return np.asarray((1 + rate) ** ((dates - dates[0]).astype(np.float64) / 365))
 
 
 def stride_of(periods_per_year: int, rebalance: Rebalance) -> int:
