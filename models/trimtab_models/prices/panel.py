@@ -1,7 +1,7 @@
 """The panel: validated prices, a row per date and a column per asset."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from trimtab_models.errors import InputError, some
 from trimtab_models.prices import calendar
+from trimtab_models.prices.signals import Known, Signal
 
 Table = NDArray[np.float64]
 
@@ -39,6 +40,8 @@ class Panel:
     close: Table
     adjusted: Table
     volume: Table
+    signals: Mapping[str, Signal] = field(default_factory=dict)
+    """By name, sorted. Each keeps all its observations, later ones too: decisions must read them through `signal`."""
 
     @classmethod
     def from_frames(
@@ -52,8 +55,8 @@ class Panel:
         if close.columns.has_duplicates or len(np.unique(dates)) < len(dates):
             raise InputError("a date or a symbol appears twice")
         frames = (close, close if adjusted is None else adjusted, pd.DataFrame() if volume is None else volume)
-        tables = (frame.reindex(index=close.index, columns=close.columns).to_numpy(float) for frame in frames)
-        panel = cls(dates, tuple(close.columns), *tables)
+        tables = [frame.reindex(index=close.index, columns=close.columns).to_numpy(float) for frame in frames]
+        panel = cls(dates, tuple(close.columns), tables[0], tables[1], tables[2])
         panel._validate()
         return panel.select(panel.symbols[column] for column in np.flatnonzero(panel.priced.any(axis=0)))
 
@@ -95,6 +98,22 @@ class Panel:
     def periods_per_year(self) -> int:
         return calendar.periods_per_year(self.dates)
 
+    def with_signals(self, signals: Mapping[str, Signal]) -> "Panel":
+        """The same prices, with these signals in place of any that it had."""
+        return replace(self, signals=dict(sorted(signals.items())))
+
+    def signal(self, name: str) -> Known:
+        """What was known of a signal at each row's close. One that the panel lacks is missing throughout."""
+        if name not in self.signals:
+            return Known(np.broadcast_to(np.nan, self.close.shape), np.broadcast_to(True, len(self)))
+        if name not in self._known:
+            self._known[name] = self.signals[name].known(self.dates, self.symbols, self.priced, self.listed)
+        return self._known[name]
+
+    @cached_property
+    def _known(self) -> dict[str, Known]:
+        return {}
+
     def day(self, row: int) -> date:
         day: date = self.dates[row].item()
         return day
@@ -113,7 +132,8 @@ class Panel:
         return self.rows(slice(int(np.searchsorted(self.dates, np.datetime64(day), side="right"))))
 
     def rows(self, rows: slice | NDArray[Any]) -> "Panel":
-        return Panel(self.dates[rows], self.symbols, self.close[rows], self.adjusted[rows], self.volume[rows])
+        close, adjusted, volume = self.close[rows], self.adjusted[rows], self.volume[rows]
+        return Panel(self.dates[rows], self.symbols, close, adjusted, volume, self.signals)
 
     def select(self, symbols: Iterable[str]) -> "Panel":
         """These assets alone, on the dates when any of them has a price."""
@@ -122,7 +142,8 @@ class Panel:
             raise InputError(f"no prices for {some(unknown)}")
         columns = pd.Index(self.symbols).get_indexer(pd.Index(wanted))
         cells = np.ix_(np.flatnonzero(self.priced[:, columns].any(axis=1)), columns)
-        return Panel(self.dates[cells[0][:, 0]], wanted, self.close[cells], self.adjusted[cells], self.volume[cells])
+        close, adjusted, volume = self.close[cells], self.adjusted[cells], self.volume[cells]
+        return Panel(self.dates[cells[0][:, 0]], wanted, close, adjusted, volume, self.signals)
 
     def frame(self, table: Table) -> pd.DataFrame:
         """One of the tables, labelled."""

@@ -15,7 +15,7 @@ LARGEST_RESCALING = 1.15
 
 
 def overlay(panels: Sequence[Panel]) -> Panel:
-    """One panel with the priced cells of all, later ones on top."""
+    """One panel with the priced cells and the signals of all, later ones on top."""
     dates = np.unique(np.concatenate([panel.dates for panel in panels]))
     symbols = pd.Index(sorted({symbol for panel in panels for symbol in panel.symbols}))
     tables = np.full((3, len(dates), len(symbols)), np.nan)
@@ -23,7 +23,8 @@ def overlay(panels: Sequence[Panel]) -> Panel:
         cells = np.ix_(np.searchsorted(dates, panel.dates), symbols.get_indexer(pd.Index(panel.symbols)))
         for table, own in zip(tables, (panel.close, panel.adjusted, panel.volume), strict=True):
             table[cells] = np.where(panel.priced, own, table[cells])
-    return Panel(dates, tuple(symbols), *tables)
+    signals = {name: signal for panel in panels for name, signal in panel.signals.items()}
+    return Panel(dates, tuple(symbols), *tables).with_signals(signals)
 
 
 def additions(stored: Panel, arrived: Panel) -> Panel:
