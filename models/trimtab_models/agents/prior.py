@@ -1,0 +1,54 @@
+"""What an agent holds when it has learned nothing: equal weight, less of it while the market is unusually volatile.
+
+Volatility persists and is not paid for in proportion (Moreira and Muir, 2017). A rise that sampling error could
+explain is ignored, so a steady market is held in full. The mix is equal because no tilt by risk or by momentum
+that was tried gained reliably on real prices.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+WEEKLY_TRADING_RATE = 0.25
+"""The share of the gap to the mix that is traded in a week. Exposure goes straight to its aim."""
+
+LOOK_BACK_YEARS = 3
+RECENT_YEARS = 1 / 12
+LEAST_RECENT_ROWS = 6
+DOUBT = 2.0
+"""The standard errors by which recent volatility must exceed the long run's before anything is sold."""
+LEAST_EXPOSURE = 0.5
+LEAST_VOLATILITY = 1e-6
+
+
+class Prior(NamedTuple):
+    mix: Tensor
+    """(rows, assets): sums to 1 over the usable assets, and is all zero on a row with none."""
+    exposure: Tensor
+    """(rows, 1): the share of the portfolio to invest."""
+
+
+def risk_prior(growth: Tensor, usable: Tensor, rows: Tensor, periods_per_year: int) -> Prior:
+    """In float64, for ascending `rows`. The market is the mean of the returns that are known on each row.
+
+    growth: (all rows, assets), one plus the return that ends at each close, NaN where unknown.
+    usable: (len(rows), assets).
+    """
+    look_back = LOOK_BACK_YEARS * periods_per_year
+    recent_rows = min(look_back, max(LEAST_RECENT_ROWS, round(RECENT_YEARS * periods_per_year)))
+    first = max(0, int(rows[0]) - look_back + 1)
+    market = growth[first : int(rows[-1]) + 1].double().nanmean(-1).log()
+    long_run, _ = _volatility(market, rows - first, look_back)
+    recent, count = _volatility(market, rows - first, recent_rows)
+    # The log of a volatility from n normal returns has a standard error of 1 / sqrt(2n).
+    exposure = long_run / recent * (DOUBT / (2 * count).sqrt()).exp()
+    mix = usable.double() / usable.sum(-1, keepdim=True).clamp(min=1)
+    return Prior(mix, exposure.clamp(LEAST_EXPOSURE, 1)[:, None])
+
+
+def _volatility(returns: Tensor, rows: Tensor, window: int) -> tuple[Tensor, Tensor]:
+    """The root mean square of the known returns in the `window` rows that end at each of `rows`, and their count."""
+    windows = torch.cat([returns.new_full((window - 1,), torch.nan), returns]).unfold(0, window, 1)[rows]
+    count = (~windows.isnan()).double().sum(-1).clamp(min=1)
+    return (windows.square().nansum(-1) / count).sqrt().clamp(min=LEAST_VOLATILITY), count
