@@ -1,1 +1,1 @@
-"""Price files, and the panel that they become."""
+"""Price and signal files, and the panel that they become."""

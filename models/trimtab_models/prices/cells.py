@@ -26,6 +26,7 @@ YEAR_MONTH = re.compile(r"(?:19|20)\d\d-\d\d")
 MONTH_NAME = re.compile(r"(?:[a-z]+,? )?(?:\d\d?[- ][a-z]{3,9}\.?[- ,]+(?:\d\d)?|[a-z]{3,9}\.? \d\d?,? \d\d)\d\d", re.I)
 
 MISSING = ("", "-", "--", "#n/a", "#n/a n/a", "n/a", "na", "nan", "none", "null")
+NOT_A_PRICE = "is a percentage: prices are needed, not returns"
 DECORATION = r"[\s$€£¥'\u2019]"
 NUMBER = {
     "point": r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+|(?=\.\d))(?:\.\d*)?(?:[eE][-+]?\d+)?",
@@ -87,8 +88,10 @@ def _in_century(parsed: date, written: str) -> date:
     return parsed
 
 
-def parse_numbers(cells: Cells, mark: DecimalMark | None, comma_separated: bool, locate: Locate) -> NDArray[np.float64]:
-    """NaN where a cell is empty or says that there is no value."""
+def parse_numbers(
+    cells: Cells, mark: DecimalMark | None, comma_separated: bool, locate: Locate, percentage: str = NOT_A_PRICE
+) -> NDArray[np.float64]:
+    """NaN where a cell is empty or says that there is no value. `percentage` is why a % sign is refused."""
     # In a file whose columns are split by commas, 1.234 is never a thousand and more.
     if mark == "point" or (mark is None and comma_separated):
         try:
@@ -100,7 +103,7 @@ def parse_numbers(cells: Cells, mark: DecimalMark | None, comma_separated: bool,
     misfits = {form: text[~text.str.fullmatch(pattern)] for form, pattern in NUMBER.items() if mark in (None, form)}
     form = min(misfits, key=lambda form: len(misfits[form]))
     for position in misfits[form].index:
-        cause = "is a percentage: prices are needed, not returns" if "%" in text[position] else "is not a number"
+        cause = percentage if "%" in text[position] else "is not a number"
         raise InputError(f"{locate(position)}: {cells.flat[position]!r:.60} {cause}")
     if mark is None and misfits["comma"].empty and misfits["point"].empty:
         for position in text.index[text.str.contains("," if comma_separated else "[.,]")]:

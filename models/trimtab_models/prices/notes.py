@@ -42,4 +42,27 @@ def notes_on(panel: Panel) -> list[str]:
         "No rows at all between": [f"{panel.dates[i]} and {panel.dates[i + 1]}" for i in np.flatnonzero(holes)],
         "Very large moves, to check for a split or a bad price": list(map(str, jumps(panel, panel.adjusted))),
     }
-    return [f"{finding}: {some(cases)}." for finding, cases in findings.items() if cases]
+    notes = [f"{finding}: {some(cases)}." for finding, cases in findings.items() if cases]
+    return notes + [note for name in panel.signals for note in _notes_on_signal(panel, name)]
+
+
+def _notes_on_signal(panel: Panel, name: str) -> list[str]:
+    signal, (values, missing) = panel.signals[name], panel.signal(name)
+    notes, valued = [], ~np.isnan(values)
+    if not valued.any():
+        return [f"The signal {name} has no current value on any date with prices."]
+    first = int(valued.any(axis=1).argmax())
+    if first > len(panel) / 10:
+        notes.append(f"The signal {name} is not known until {panel.day(first)}.")
+    if len(rows := first + np.flatnonzero(missing[first:])):
+        until = "the last row" if missing[-1] else panel.day(rows[-1])
+        notes.append(f"The signal {name} is stale on {len(rows)} of the rows from {panel.day(rows[0])} to {until}.")
+    if uncovered := [panel.symbols[i] for i in np.flatnonzero(~valued.any(axis=0))]:
+        notes.append(f"The signal {name} has no values for {some(uncovered)}.")
+    on_firsts = len(signal.dates) > 2 and (signal.dates == signal.dates.astype("datetime64[M]")).all()
+    if on_firsts and signal.lag_days < np.median(np.diff(signal.dates).astype(int)):
+        notes.append(
+            f"The signal {name} is dated on the first of the month. If a value describes the period that starts then, "
+            "its lag is too short and it shows the future."
+        )
+    return notes

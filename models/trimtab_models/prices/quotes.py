@@ -60,13 +60,13 @@ def read_quotes(file: PriceFile, hints: Hints) -> tuple[pd.DataFrame, list[str]]
     symbols, fields = _by_field([*prices, *volumes], values)
     quotes = pd.DataFrame({"date": dates.repeat(len(symbols)), **fields})
     if named_by_row:
-        quotes["symbol"] = _symbols_by_row(cells[:, -1], lines)
+        quotes["symbol"] = symbols_by_row(cells[:, -1], lines)
     else:
         quotes["symbol"] = np.tile(np.array(symbols, dtype=object), len(lines))
     return quotes, layout.unused
 
 
-def _symbols_by_row(cells: Cells, lines: list[int]) -> Cells:
+def symbols_by_row(cells: Cells, lines: list[int]) -> Cells:
     positions, distinct = pd.factorize(cells)
     symbols = np.array([from_text(cell.strip()) for cell in distinct], dtype=object)
     for index, symbol in enumerate(symbols):

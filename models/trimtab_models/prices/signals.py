@@ -1,8 +1,9 @@
 """A user's own dated series, and what was known of it on each day."""
 
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,14 +13,17 @@ from trimtab_models.errors import InputError
 from trimtab_models.prices.calendar import Dates
 
 Scope = Literal["market", "asset"]
+Observations: TypeAlias = "pd.DataFrame | pd.Series[float]"
+"""Indexed by date. A series is market-wide, and a frame has a column per symbol."""
 
+MOST_SIGNALS = 50
 MOST_DAYS = 3660
 LARGEST_VALUE = 1e30
 # The longest typical gap between observations, and the maximum age that goes with it, in days.
 MAX_AGES = ((4, 7), (10, 14), (20, 28), (35, 45), (70, 90), (100, 135), (200, 275), (400, 550))
 SPACING_GAPS = 12
 DROPPED_AFTER = 2
-"""An asset is no longer covered once its last value is more than this many maximum ages old."""
+"""An asset is no longer covered once its last value is older than this many maximum ages, or weeks if longer."""
 
 
 class Known(NamedTuple):
@@ -29,6 +33,26 @@ class Known(NamedTuple):
     """(rows, assets), NaN where there is no current value."""
     missing: NDArray[np.bool_]
     """(rows,): no listed asset has a current value, or that of a priced and still covered one has gone stale."""
+
+
+@dataclass(frozen=True)
+class SignalSummary:
+    name: str
+    scope: Scope
+    lag_days: int
+    max_age_days: int
+    first: date
+    last: date
+    observations: int
+    lowest: float
+    highest: float
+
+    def __str__(self) -> str:
+        return (
+            f"Signal {self.name} ({'per asset' if self.scope == 'asset' else 'market-wide'}): "
+            f"{self.observations} values from {self.lowest:g} to {self.highest:g}, dated {self.first} to {self.last}; "
+            f"in days, lag {self.lag_days} and maximum age {self.max_age_days}."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +70,7 @@ class Signal:
     max_age_days: int
 
     @classmethod
-    def from_frame(
-        cls, observations: "pd.DataFrame | pd.Series[float]", lag_days: int, max_age_days: int | None = None
-    ) -> "Signal":
+    def from_frame(cls, observations: Observations, lag_days: int, max_age_days: int | None = None) -> "Signal":
         """A series is market-wide, and a frame has a column per symbol. The maximum age defaults from the spacing."""
         frame = pd.DataFrame(observations)
         if not isinstance(frame.index, pd.DatetimeIndex) or frame.index.hasnans:
@@ -85,6 +107,17 @@ class Signal:
     def observed(self) -> NDArray[np.bool_]:
         return ~np.isnan(self.values)
 
+    def frame(self) -> pd.DataFrame:
+        """The values, labelled. A market-wide signal's one column is headed by the empty string."""
+        return pd.DataFrame(self.values, pd.DatetimeIndex(self.dates, name="date"), list(self.symbols) or [""])
+
+    def summary(self, name: str) -> SignalSummary:
+        first, last, given = self.dates[0].item(), self.dates[-1].item(), self.values[self.observed]
+        lowest, highest = float(given.min()), float(given.max())
+        return SignalSummary(
+            name, self.scope, self.lag_days, self.max_age_days, first, last, len(given), lowest, highest
+        )
+
     def known(
         self, dates: Dates, symbols: tuple[str, ...], priced: NDArray[np.bool_], listed: NDArray[np.bool_]
     ) -> Known:
@@ -97,8 +130,8 @@ class Signal:
         seen = (latest >= 0) & (rows >= 0)[:, None] & (columns >= 0)
         age = days[:, None] - published[latest]
         current = seen & (age <= self.max_age_days)
-        stale = seen & ~current & (age <= DROPPED_AFTER * max(self.max_age_days, MAX_AGES[0][1]))
-        missing = ~(current & listed).any(axis=1) | (stale & priced).any(axis=1)
+        stale = seen & ~current & (age <= DROPPED_AFTER * max(self.max_age_days, 7))
+        missing = np.asarray(~(current & listed).any(axis=1) | (stale & priced).any(axis=1))
         missing.flags.writeable = False
         return Known(np.broadcast_to(np.where(current, self.values[latest, columns], np.nan), priced.shape), missing)
 
