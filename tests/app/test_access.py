@@ -9,6 +9,7 @@ from trimtab.auth.tables import Token, User
 MANAGERS_ONLY = [
     "/v1/datasets",
     "/v1/datasets/x/prices",
+    "/v1/datasets/x/signals",
     "/v1/portfolios",
     "/v1/portfolios/x/proposals",
     "/v1/proposals/x/fills",

@@ -42,15 +42,37 @@ class Prices:
     date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="Settles dates such as 01/02/2024.")] = None
     decimal: Annotated[Literal["point", "comma"] | None, Option(help="Settles numbers such as 85,865.")] = None
     price_column: Annotated[str | None, Option(help="The header of the price, if it is unusual.")] = None
+    signals: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A CSV of your own dated signals, market-wide or per asset.")
+    ] = None
+    signal_lag: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]DAYS", help="Calendar days from a signal's date until it is known. --signals needs it."),
+    ] = None
+    signal_max_age: Annotated[
+        list[str] | None,
+        Option(metavar="[NAME=]DAYS", help="How long a known value stays current.", show_default="from its spacing"),
+    ] = None
 
     def read(self, outputs: Sequence[Path] = ()) -> "Reading":
         from trimtab_models.prices.quotes import Hints, PriceFile
-        from trimtab_models.prices.reader import read_prices
+        from trimtab_models.prices.reader import Reading, read_prices
+        from trimtab_models.prices.signal_reader import read_signals
+        from trimtab_models.prices.signal_updates import signal_additions
 
         for output in outputs:
-            if output.exists() and any(map(output.samefile, self.files)):
+            if output.exists() and any(map(output.samefile, [*self.files, *(self.signals or ())])):
                 raise typer.BadParameter(f"--out would overwrite {output}, which is being read")
-        return read_prices(map(PriceFile.open, self.files), Hints(self.date_order, self.decimal, self.price_column))
+        if (self.signal_lag or self.signal_max_age) and not self.signals:
+            raise typer.BadParameter("--signal-lag and --signal-max-age need --signals")
+        hints = Hints(self.date_order, self.decimal, self.price_column)
+        panel, notes = read_prices(map(PriceFile.open, self.files), hints)
+        if self.signals:
+            observations, left_out = read_signals(map(PriceFile.open, self.signals), panel.symbols, hints)
+            signals = signal_additions({}, observations, self.signal_lag or (), self.signal_max_age or ())
+            panel = panel.with_signals(signals)
+            notes += [str(signal.summary(name)) for name, signal in panel.signals.items()] + left_out
+        return Reading(panel, notes)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The commands that work on files, with no server."""
 
+from dataclasses import asdict
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,7 +26,7 @@ def inspect(
     out: Annotated[Path | None, Option(dir_okay=False, help="Write the prices as read, adjusted where known.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how price files are read."""
+    """Show how price and signal files are read."""
     from trimtab_models.errors import some
     from trimtab_models.prices.notes import notes_on
     from trimtab_models.spreadsheet import as_text
@@ -35,9 +36,10 @@ def inspect(
         panel.frame(panel.adjusted).rename(columns=as_text).to_csv(out)
     notes += notes_on(panel)
     result = {"assets": panel.symbols, "dates": len(panel), "first": panel.day(0), "last": panel.day(-1)}
+    signals = [asdict(signal.summary(name)) for name, signal in panel.signals.items()]
     emit(
         as_json,
-        result | {"periods_per_year": panel.periods_per_year, "notes": notes},
+        result | {"periods_per_year": panel.periods_per_year, "signals": signals, "notes": notes},
         f"Assets ({len(panel.symbols)}): {some(panel.symbols, 30)}",
         f"Dates ({len(panel)}): {panel.day(0)} to {panel.day(-1)}, {panel.periods_per_year} a year",
         *notes,

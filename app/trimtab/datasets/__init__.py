@@ -1,1 +1,1 @@
-"""Uploaded prices, in immutable versions."""
+"""Uploaded prices and signals, in immutable versions."""

@@ -3,6 +3,7 @@ from datetime import date, datetime
 from pydantic import Field
 
 from trimtab.web import View
+from trimtab_models.prices.signals import SignalSummary
 
 
 class VersionView(View):
@@ -13,7 +14,9 @@ class VersionView(View):
     first: date
     last: date
     periods_per_year: int = Field(examples=[252])
-    notes: list[str] = Field(description="Gaps, late starts and very large moves.")
+    # The default opens the answers that were kept for retries before there were signals.
+    signals: list[SignalSummary] = Field(default=[], description="The scope is `market` or `asset`.")
+    notes: list[str] = Field(description="Gaps, late starts, very large moves and stale signals.")
     created_by: str
     created_at: datetime
 

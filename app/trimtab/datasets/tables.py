@@ -4,6 +4,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from trimtab.columns import Base, Json
+from trimtab_models.prices.signals import SignalSummary
 
 
 class Dataset(Base):
@@ -15,7 +16,7 @@ class Dataset(Base):
 
 
 class DatasetVersion(Base):
-    """Immutable. Its prices are the chunks of all versions up to it, so an upload stores only what is new."""
+    """Immutable. Its data is the chunks of all versions up to it, so an upload stores only what is new."""
 
     __tablename__ = "dataset_versions"
 
@@ -29,6 +30,7 @@ class DatasetVersion(Base):
     first: Mapped[date]
     last: Mapped[date]
     periods_per_year: Mapped[int]
+    signals: Mapped[list[SignalSummary]] = mapped_column(Json(list[SignalSummary]), server_default="[]")
     notes: Mapped[list[str]] = mapped_column(Json(list[str]))
     created_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
     created_at: Mapped[datetime]

@@ -67,7 +67,7 @@ def _outdated() -> Select[str, str]:
     """Each pending proposal that must lapse, and why. Versions only rise, so none becomes current again."""
     appointments = select(func.count()).where(Appointment.portfolio_id == Proposal.portfolio_id).scalar_subquery()
     why: ColumnElement[str] = case(
-        (Proposal.dataset_version != Dataset.version, "New prices arrived."),
+        (Proposal.dataset_version != Dataset.version, "New prices or signals arrived."),
         (Proposal.holdings_version != Portfolio.holdings_version, "The holdings changed."),
         (Proposal.mandate_version != Portfolio.mandate_version, "The mandate changed."),
         (Proposal.appointment != appointments, "The serving model changed."),
