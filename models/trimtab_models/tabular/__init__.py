@@ -1,0 +1,1 @@
+"""Small decision problems as tables, and the classic ways to solve them."""
