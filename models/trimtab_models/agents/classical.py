@@ -166,7 +166,7 @@ class RiskParity(Classical):
 
     def weights(self, moments: Moments) -> Table:
         correlation = moments.correlation
-        risks = _solve(RiskBudgeting(**SOLVER), np.zeros(len(correlation)), correlation / correlation.sum())
+        risks = _solve(RiskBudgeting(**SOLVER), np.zeros(len(correlation)), correlation / correlation.mean())
         return _summing_to_one(risks / moments.volatility)
 
 

@@ -5,6 +5,7 @@
 
 import logging
 import warnings
+from contextlib import suppress
 
 import cvxpy as cp
 import numpy as np
@@ -22,10 +23,12 @@ from trimtab_models.prices.panel import Panel, Table
 log = logging.getLogger(__name__)
 
 FACTORS = 20
+MOST_TRADES = 8
+"""A longer plan holds still after these, which keeps a decision quick among hundreds of assets."""
 
 
 class MultiPeriodOptions(WindowOptions):
-    horizon: int = Field(6, ge=1, le=26, description="The decisions to plan ahead. A trade must pay within them.")
+    horizon: int = Field(6, ge=1, le=260, description="The decisions to plan ahead. A trade must pay within them.")
     risk_aversion: float = Field(
         5, ge=0.01, le=1000, description="The plan seeks the mean return less half of this times the variance."
     )
@@ -80,21 +83,25 @@ class MultiPeriod(Estimating):
     def plan(self, held: Table, excess: Table, specific: Table, loadings: Table, linear: Table, impact: Table) -> Table:
         """The weights after the first trade. As in the paper, weights do not drift between the planned trades."""
         # Without impact, a path does no better than going straight to its mean, so one step stands for them all.
-        steps = self.chosen.horizon if impact.any() else 1
+        horizon = self.chosen.horizon
+        steps = min(horizon, MOST_TRADES) if impact.any() else 1
+        lasts = np.append(np.ones(steps - 1), horizon - steps + 1) / horizon
         weights = cp.Variable((steps, len(held)), nonneg=True)
         trades = cp.Variable((steps, len(held)), nonneg=True)
         moves = cp.diff(cp.vstack([held[None], weights]))
-        risk = cp.sum_squares(weights @ loadings) + cp.sum(cp.square(weights) @ specific)
+        risk = cp.sum(cp.square(weights @ loadings), axis=1) + cp.square(weights) @ specific
         cost = cp.sum(trades @ linear) + (cp.sum(trades**1.5 @ impact) if impact.any() else 0)
-        gain = (cp.sum(weights @ excess) - self.chosen.risk_aversion / 2 * risk) / steps
+        gain = lasts @ (weights @ excess - self.chosen.risk_aversion / 2 * risk)
         # The cap on trades never binds. It keeps the solver's solutions bounded where trading is free.
         limits = [cp.sum(weights, axis=1) <= 1, moves <= trades, -moves <= trades, trades <= 2]
-        problem = cp.Problem(cp.Maximize(gain - self.chosen.trade_aversion / self.chosen.horizon * cost), limits)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            problem.solve(cp.CLARABEL, **CLARABEL)
-        if problem.status not in SOLVED:
-            raise cp.SolverError(f"the solver ended as {problem.status}")
-        return _tidied(np.asarray(weights.value)[0], held)
+        problem = cp.Problem(cp.Maximize(gain - self.chosen.trade_aversion / horizon * cost), limits)
+        # Impact's cones stall the solver now and then, and shorter steps get past that.
+        for settings in (CLARABEL, CLARABEL | {"max_step_fraction": 0.6}):
+            with suppress(cp.SolverError), warnings.catch_warnings(action="ignore", category=UserWarning):
+                problem.solve(cp.CLARABEL, warm_start=False, **settings)
+            if problem.status in SOLVED:
+                return _tidied(np.asarray(weights.value)[0], held)
+        raise cp.SolverError(f"the solver ended as {problem.status or 'failed'}")
 
 
 def _factored(moments: Moments, factors: int) -> tuple[Table, Table]:

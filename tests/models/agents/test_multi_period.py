@@ -60,7 +60,8 @@ def test_one_asset_trades_to_the_edge_of_a_band_that_narrows_with_the_horizon():
         assert found[:, 0] == pytest.approx([low, (low + high) / 2, high], abs=1e-6)
 
 
-def test_with_impact_it_takes_the_first_step_of_the_best_path():
+@pytest.mark.parametrize("horizon", [4, 20])
+def test_with_impact_it_takes_the_first_step_of_the_best_path_of_up_to_eight_trades(horizon):
     panel, prices = market(1)
     mean, variance = 252 * prices.pct_change().agg(["mean", "var"]).to_numpy()[:, 0]
     volatility = np.log(prices).diff().iloc[-63:].pow(2).mean().item() ** 0.5
@@ -70,9 +71,9 @@ def test_with_impact_it_takes_the_first_step_of_the_best_path():
         costs = (0.001 * money + volatility * money * np.sqrt(money / 1e7)) / 1e7
         return (STEPS_A_YEAR * costs - mean * weights + 30 / 2 * variance * weights**2).sum()
 
-    path = minimize(loss, [0.1] * 4, bounds=[(0, 1)] * 4, tol=1e-14).x
+    path = minimize(loss, [0] * horizon, bounds=[(0, step < 8) for step in range(horizon)], tol=1e-14).x
     assert path[1] > 0.01
-    found = step(panel, [0], Terms(impact=1), 1e7, horizon=4, risk_aversion=30)
+    found = step(panel, [0], Terms(impact=1), 1e7, horizon=horizon, risk_aversion=30)
     assert found == pytest.approx(path[:1], abs=1e-5)
 
 
