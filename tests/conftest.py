@@ -11,7 +11,7 @@ for name in [name for name in os.environ if name.startswith("TRIMTAB_") and name
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
 
-pytest.register_assert_rewrite("tests.desk")
+pytest.register_assert_rewrite("tests.desk", "tests.policies")
 pytest_plugins = ["tests.service"]
 
 

@@ -98,7 +98,7 @@ def test_fresh_processes_train_the_same_bytes_whatever_the_column_order_and_core
         ("backtest p.csv --strategy equal-weight --start 2030-01-01", "after the last price"),
         ("backtest p.csv --strategy equal-weight --mandate tight.json --out out", "max_weight and max_cash conflict"),
         ("backtest p.csv --strategy equal-weight --mandate p.csv", "mandate: Invalid JSON"),
-        ("train p.csv --out out", "needs 184 rows"),
+        ("train p.csv --out out", "needs 199 rows"),
         ("evaluate p.csv --out out", "too few rows"),
         ("user add ann --role boss", "boss"),
         ("user reset nobody", "no user 'nobody'"),

@@ -105,6 +105,7 @@ class Trading:
     def training(self, panel: "Panel", learner: Learner = Learner()) -> "Training":
         """Options given on the command line win over the file of terms."""
         from trimtab_models.agents.policy import Training
+        from trimtab_models.market.feasibility import require_feasible
         from trimtab_models.market.mandate import Mandate
         from trimtab_models.market.terms import Terms
 
@@ -114,7 +115,7 @@ class Trading:
         terms = Terms.model_validate(Terms.model_validate_json(_json_in(self.terms)).model_dump() | given)
         mandate = Mandate.model_validate_json(_json_in(self.mandate))
         terms.require_known(panel.symbols)
-        mandate.require_feasible(panel.symbols)
+        require_feasible(mandate, panel.symbols)
         if unpaired := [pair for pair in self.option or () if "=" not in pair]:
             raise typer.BadParameter(f"--option takes NAME=VALUE, and was given {unpaired[0]!r}")
         options = dict(pair.split("=", 1) for pair in self.option or ())

@@ -47,6 +47,22 @@ def inspect(
 
 
 @app.command()
+def agents(as_json: AsJson = False) -> None:
+    """List the agents and strategies, with the options that each takes."""
+    from trimtab_models.agents.catalog import listings
+
+    found, lines = listings(), []
+    for each in found:
+        lines.append(f"{each.name}: {each.description}")
+        for name, option in each.options.items():
+            others = [str(choice) for choice in option.choices or () if choice != option.default]
+            setting = name if option.default is None else f"{name}={option.default}"
+            setting += f" (or {', '.join(others)})" if others else ""
+            lines.append(f"    {setting}: {option.description}")
+    emit(as_json, {"items": [each.model_dump(mode="json") for each in found]}, *lines)
+
+
+@app.command()
 @grouped
 def backtest(
     prices: Prices,

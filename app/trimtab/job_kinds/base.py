@@ -17,7 +17,7 @@ from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Portfolio
 from trimtab.web import Body, Name
 from trimtab_models.agents.policy import Training
-from trimtab_models.errors import InputError
+from trimtab_models.errors import InputError, some
 from trimtab_models.market.book import Book, latest_quotes
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress
@@ -39,6 +39,7 @@ class JobRequest(Body):
     options: dict[Name, Any] = Field(
         {}, description="The agent's own choices, as `GET /v1/agents` lists them.", examples=[{"encoder": "mlp"}]
     )
+    signals: list[Name] | None = Field(None, description="The dataset's signals to learn from. By default, all.")
     capital: float | None = Field(
         None, gt=0, le=1e15, description="What the test starts with. By default, what the portfolio is worth now."
     )
@@ -50,6 +51,10 @@ class JobRequest(Body):
             datasets.panel_of(session, version, portfolio.symbols),
             portfolios.holdings_of(session, portfolio),
         )
+        if self.signals is not None:
+            if unknown := sorted(set(self.signals) - set(panel.signals)):
+                raise InputError(f"the dataset has no signal named {some(unknown)}")
+            panel = panel.with_signals({name: panel.signals[name] for name in self.signals})
         capital = self.capital or float(Book(holdings.cash, holdings.positions, latest_quotes(panel)).value)
         if capital <= 0:
             raise InputError(f"the portfolio is worth {capital:,.2f}: give the job a capital")

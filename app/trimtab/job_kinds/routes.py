@@ -2,17 +2,19 @@ from typing import Annotated
 
 from fastapi import APIRouter, BackgroundTasks, Body, Request
 
-from trimtab.auth.dependencies import Manager
+from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.idempotency import Once
 from trimtab.job_kinds.catalog import AnyRequest, submit
 from trimtab.jobs.schemas import JobView
+from trimtab.web import Page
+from trimtab_models.agents.catalog import Listing, listings
 
-router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+router = APIRouter(prefix="/v1", tags=["jobs"])
 
 EXAMPLE = {"kind": "train", "portfolio_id": "pf_0665a1c2b3d4e5f6a7b8c9", "agent": "direct"}
 
 
-@router.post("", status_code=202)
+@router.post("/jobs", status_code=202)
 def submit_job(
     request: Annotated[AnyRequest, Body(examples=[EXAMPLE])],
     user: Manager,
@@ -26,3 +28,9 @@ def submit_job(
     )
     later.add_task(http.app.state.broker.publish, job.id, job.queue)
     return job
+
+
+@router.get("/agents")
+def list_agents(_: Anyone) -> Page[Listing]:
+    """The agents and strategies that a job can name, with the options that each takes."""
+    return Page(items=listings(), next=None)

@@ -17,6 +17,7 @@ from trimtab.db import Database, fetch
 from trimtab.portfolios.schemas import HoldingsView, MandateChange, NewPortfolio, PortfolioView
 from trimtab.portfolios.tables import Holdings, MandateVersion, Portfolio
 from trimtab_models.errors import InputError, describe_invalid, some
+from trimtab_models.market.feasibility import require_feasible
 from trimtab_models.market.mandate import Mandate
 
 
@@ -43,8 +44,8 @@ def open_portfolio(session: Session, *, actor: str, request: NewPortfolio) -> Po
     )
     session.add(portfolio)
     session.flush()
-    _add_mandate(session, portfolio, actor, request.mandate, "Opened.")
     _add_holdings(session, portfolio, actor, request.cash, positions, "Opened.")
+    _add_mandate(session, portfolio, actor, request.mandate, "Opened.")
     opened = view(session, portfolio)
     audit.record(session, actor, "portfolio.opened", portfolio.id, **dict(opened))
     return opened
@@ -107,7 +108,7 @@ def view(session: Session, portfolio: Portfolio) -> PortfolioView:
 
 
 def _add_mandate(session: Session, portfolio: Portfolio, actor: str, mandate: Mandate, reason: str) -> None:
-    mandate.require_feasible(portfolio.symbols)
+    require_feasible(mandate, portfolio.symbols, held=holdings_of(session, portfolio).positions)
     portfolio.mandate_version += 1
     version = MandateVersion(version=portfolio.mandate_version, mandate=mandate)
     _store(session, version, portfolio, actor, reason)

@@ -18,8 +18,11 @@ from trimtab.registry.tables import Model
 from trimtab.settings import Settings
 from trimtab_models.errors import some
 from trimtab_models.market.book import Book, Order, latest_quotes
-from trimtab_models.market.checks import Case, run_checks
+from trimtab_models.market.case import Case
+from trimtab_models.market.checks import run_checks
+from trimtab_models.market.costs import Tariff
 from trimtab_models.market.orders import size_orders
+from trimtab_models.market.projection import Limits, Size
 from trimtab_models.prices.notes import jumps
 from trimtab_models.prices.panel import GRACE_ROWS, Panel
 
@@ -32,13 +35,14 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
     prices = datasets.version_of(session, portfolio.dataset_id, datasets.hold_latest(session, portfolio.dataset_id))
     panel = datasets.panel_of(session, prices, portfolio.symbols)
     holdings, mandate = portfolios.holdings_of(session, portfolio), portfolios.mandate_of(session, portfolio)
-    book = Book(holdings.cash, holdings.positions, latest_quotes(panel))
+    tariff = Tariff.latest(panel, portfolio.terms)
+    book = Book(holdings.cash, holdings.positions, latest_quotes(panel, tariff.capacity_at(-1)))
     if book.value <= 0:
         raise ConflictError(f"the portfolio is worth {book.value:,.2f}, so there is nothing to rebalance")
     appointment = registry.appointment(session, portfolio.id)
     model = session.get(Model, appointment.model_id) if appointment and appointment.model_id else None
 
-    question = Question(panel, prices.digest, book, mandate)
+    question = Question(panel, prices.digest, book, Limits(mandate, panel.symbols), Size.of(book, mandate))
     equal = equal_weight_target(question)
     try:
         target, cause, detail = model_target(model, question, settings.model_timeout_seconds), None, None
@@ -46,7 +50,7 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
         target, cause, detail = equal, fault.cause, str(fault)
 
     proposal_id, now, weekends_trade = clock.new_id("prop"), clock.now(), panel.periods_per_year == 365
-    orders = size_orders(book, target.weights, mandate, portfolio.terms)
+    orders = size_orders(book, target.weights, mandate, tariff.at(-1))
     sides = (sum(order.quantity * order.price for order in orders if order.side == side) for side in ("buy", "sell"))
     turnover = float(max(sides) / book.value)
     warnings = _suspect_prices(panel, book, orders, books_as_of=holdings.created_at.date())
@@ -86,7 +90,7 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
         cost=sum((order.fee for order in orders), Decimal(0)),
         turnover=turnover,
         warnings=warnings,
-        checks=run_checks(Case(book, orders, mandate, now.date(), weekends_trade)),
+        checks=run_checks(Case(book, orders, mandate, portfolio.terms, now.date(), weekends_trade)),
     )
 
 

@@ -16,6 +16,7 @@ FallbackCause = Literal[
     "no_approved_model",
     "model_unloadable",
     "missing_inputs",
+    "missing_signal",
     "inputs_out_of_range",
     "model_error",
     "model_timeout",

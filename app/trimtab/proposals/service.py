@@ -13,7 +13,8 @@ from trimtab.proposals.drafting import draft
 from trimtab.proposals.schemas import Content, FillView, ProposalSummary, ProposalView
 from trimtab.proposals.tables import MOVES, Fill, Proposal
 from trimtab.settings import Settings
-from trimtab_models.market.checks import Case, Check, run_checks
+from trimtab_models.market.case import Case
+from trimtab_models.market.checks import Check, run_checks
 
 
 def propose(session: Session, settings: Settings, *, actor: str, portfolio_id: str) -> ProposalView:
@@ -54,7 +55,7 @@ def view(session: Session, proposal: Proposal) -> ProposalView:
 
 def check_today(content: Content) -> list[Check]:
     today = clock.now().date()
-    return run_checks(Case(content.book, content.orders, content.mandate, today, content.weekends_trade))
+    return run_checks(Case(content.book, content.orders, content.mandate, content.terms, today, content.weekends_trade))
 
 
 def _view(proposal: Proposal, content: Content, fills: list[FillView]) -> ProposalView:

@@ -19,7 +19,7 @@ from trimtab_models.agents.decision import Fault, Situation, decide, observe
 from trimtab_models.agents.policy import Policy
 from trimtab_models.errors import InputError, some
 from trimtab_models.market.book import Book
-from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.projection import Limits, Size
 from trimtab_models.prices.panel import Panel
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,8 @@ class Question:
     panel: Panel
     dataset_digest: str
     book: Book
-    mandate: Mandate
+    limits: Limits
+    size: Size
 
 
 def equal_weight_target(question: Question) -> Target:
@@ -83,7 +84,7 @@ def _ask(policy: Policy, policy_digest: str, question: Question) -> Target:
     symbols, weights = question.panel.symbols, question.book.weights
     situation = _situation(policy, policy_digest, question)
     holdings = torch.tensor([weights[symbol] for symbol in symbols], dtype=torch.float64)
-    target, fault = decide(policy, situation, holdings, question.mandate)
+    target, fault = decide(policy, situation, holdings, question.limits, question.size)
 
     def named(mask: torch.Tensor) -> list[str]:
         return [symbol for symbol, marked in zip(symbols, mask.tolist(), strict=True) if marked]
@@ -94,9 +95,14 @@ def _ask(policy: Policy, policy_digest: str, question: Question) -> Target:
             raise ModelFaultError(
                 "missing_inputs", f"Too many assets lack a price or enough history: {some(left_out)}."
             )
+        case Fault.MISSING_SIGNAL:
+            absent = [name for name in policy.signals if question.panel.signal(name).missing[-1]]
+            raise ModelFaultError("missing_signal", f"A signal has no current value, or is stale: {some(absent)}.")
         case Fault.INPUTS_OUT_OF_RANGE:
             strange = some(named(situation.prepared.unfamiliar))
-            raise ModelFaultError("inputs_out_of_range", f"Prices have moved as they never did in training: {strange}.")
+            raise ModelFaultError(
+                "inputs_out_of_range", f"Prices or signals are far from what training saw: {strange}."
+            )
         case Fault.INVALID_OUTPUT:
             raise ModelFaultError(
                 "invalid_output", "The model's weights were not numbers from 0 that sum to at most 1."

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from trimtab_models.agents.policy import Policy, Prepared
-from trimtab_models.market.projection import equal_weights
+from trimtab_models.market.bounds import equal_weights
 from trimtab_models.prices.panel import Panel
 
 

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from trimtab_models.agents.policy import Policy, Prepared
+from trimtab_models.market.bounds import equal_weights
 from trimtab_models.market.ledger import TINY
-from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.projection import equal_weights, project, set_aside
+from trimtab_models.market.projection import Limits, Size
 from trimtab_models.prices.panel import Panel, too_many_missing
 
 
@@ -56,11 +56,11 @@ def observe(policy: Policy, history: Panel, rows: Tensor) -> Situation:
     return Situation(prepared, torch.from_numpy(history.priced)[rows], fault)
 
 
-def decide(policy: Policy, situation: Situation, holdings: Tensor, mandate: Mandate) -> Decision:
+def decide(policy: Policy, situation: Situation, holdings: Tensor, limits: Limits, size: Size) -> Decision:
     """The policy's target for these weights (..., assets), or equal weight where there is a fault."""
     prepared, priced, fault = situation
     placeable = holdings * prepared.usable
-    budget = set_aside(holdings, prepared.usable, priced, mandate)[1]
+    budget = limits.set_aside(holdings, prepared.usable, priced)[1]
     wish = policy.act(prepared, placeable / budget.maximum(placeable.sum(-1, keepdim=True)).clamp(min=TINY))
     if wish.shape != holdings.shape:
         wish = torch.full_like(holdings, torch.nan)
@@ -70,4 +70,4 @@ def decide(policy: Policy, situation: Situation, holdings: Tensor, mandate: Mand
     fault = fault.where(valid | (fault > 0), Fault.INVALID_OUTPUT)
     sound = (fault == 0)[..., None]
     wish = torch.where(sound, wish / total.clamp(min=1), equal_weights(priced))
-    return Decision(project(wish, holdings, prepared.usable.where(sound, priced), priced, mandate), fault)
+    return Decision(limits.project(wish, holdings, prepared.usable.where(sound, priced), priced, size), fault)

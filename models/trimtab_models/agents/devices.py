@@ -31,15 +31,16 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def replayed(update: Callable[[], None], device: torch.device) -> Callable[[], None]:
+def replayed(update: Callable[[], None], generator: torch.Generator) -> Callable[[], None]:
     """`update` itself on a CPU. On CUDA, a function that soon records it as a graph and replays that.
 
     Either way one call is one update. `update` must keep its shapes fixed, read its inputs from tensors
-    that stay in place, and never copy between host and device.
+    that stay in place, draw from `generator` alone, and never copy between host and device.
     """
-    if device.type != "cuda":
+    if generator.device.type != "cuda":
         return update
     graph, calls = torch.cuda.CUDAGraph(), 0
+    graph.register_generator_state(generator)
     side_stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
 
     def call() -> None:

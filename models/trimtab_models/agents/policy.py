@@ -117,3 +117,11 @@ class Policy(ABC):
 
         `holdings` and the answer are shares of the money that the policy may place.
         """
+
+
+def require_rhythm(history: Panel, trained_on: int) -> None:
+    """Refuse bars of another length than a policy was trained on. Five days a week and seven are near enough."""
+    if not 2 / 3 <= history.periods_per_year / trained_on <= 3 / 2:
+        raise InputError(
+            f"the policy was trained on {trained_on} rows a year, and these prices have {history.periods_per_year}"
+        )

@@ -5,13 +5,11 @@ explain is ignored, so a steady market is held in full. The mix is equal because
 that was tried gained reliably on real prices.
 """
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
-WEEKLY_TRADING_RATE = 0.25
-"""The share of the gap to the mix that is traded in a week. Exposure goes straight to its aim."""
+from trimtab_models.prices.notes import LARGE_MOVE
+from trimtab_models.prices.panel import Table
 
 LOOK_BACK_YEARS = 3
 RECENT_YEARS = 1 / 12
@@ -22,29 +20,21 @@ LEAST_EXPOSURE = 0.5
 LEAST_VOLATILITY = 1e-6
 
 
-class Prior(NamedTuple):
-    mix: Tensor
-    """(rows, assets): sums to 1 over the usable assets, and is all zero on a row with none."""
-    exposure: Tensor
-    """(rows, 1): the share of the portfolio to invest."""
+def prior_exposure(growth: Table, rows: Tensor, periods_per_year: int) -> Tensor:
+    """(rows, 1) the share to invest, for ascending `rows`. `growth` is a panel's.
 
-
-def risk_prior(growth: Tensor, usable: Tensor, rows: Tensor, periods_per_year: int) -> Prior:
-    """In float64, for ascending `rows`. The market is the mean of the returns that are known on each row.
-
-    growth: (all rows, assets), one plus the return that ends at each close, NaN where unknown.
-    usable: (len(rows), assets).
+    The market is the mean of each row's known returns. A move that may be a split or a bad price is not known.
     """
     look_back = LOOK_BACK_YEARS * periods_per_year
     recent_rows = min(look_back, max(LEAST_RECENT_ROWS, round(RECENT_YEARS * periods_per_year)))
     first = max(0, int(rows[0]) - look_back + 1)
-    market = growth[first : int(rows[-1]) + 1].double().nanmean(-1).log()
+    moves = torch.from_numpy(growth[first : int(rows[-1]) + 1])
+    market = moves.where((moves < LARGE_MOVE) & (moves > 1 / LARGE_MOVE), torch.nan).nanmean(-1).log()
     long_run, _ = _volatility(market, rows - first, look_back)
     recent, count = _volatility(market, rows - first, recent_rows)
     # The log of a volatility from n normal returns has a standard error of 1 / sqrt(2n).
     exposure = long_run / recent * (DOUBT / (2 * count).sqrt()).exp()
-    mix = usable.double() / usable.sum(-1, keepdim=True).clamp(min=1)
-    return Prior(mix, exposure.clamp(LEAST_EXPOSURE, 1)[:, None])
+    return exposure.clamp(LEAST_EXPOSURE, 1)[:, None]
 
 
 def _volatility(returns: Tensor, rows: Tensor, window: int) -> tuple[Tensor, Tensor]:

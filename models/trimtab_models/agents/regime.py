@@ -16,12 +16,14 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from torch import Tensor
 
 from trimtab_models.agents.devices import one_thread
-from trimtab_models.agents.policy import Options, Policy, Prepared, Training
+from trimtab_models.agents.policy import Options, Policy, Prepared, Training, require_rhythm
 from trimtab_models.agents.regime_view import EQUAL, HALF_IN_CASH, MIXES, REGIMES, Familiar, View, window_of
 from trimtab_models.errors import InputError
+from trimtab_models.market.bounds import SmoothLimits
 from trimtab_models.market.ledger import Market, Schedule, simulate
+from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.terms import Terms
-from trimtab_models.prices.calendar import decision_rows, require_one_rhythm, stride_of
+from trimtab_models.prices.calendar import require_one_rhythm, stride_of
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, part, silent
 from trimtab_models.tabular import exact, learning, ratio
@@ -87,7 +89,7 @@ class Fitted(BaseModel):
     version: Literal[1]
     options: RegimeOptions
     periods_per_year: int = Field(gt=0)
-    cap: float = Field(gt=0)
+    mandate: Mandate
     calm_up_to: float
     familiar: Familiar
     rules: list[Rule] = Field(min_length=len(REGIMES), max_length=len(REGIMES))
@@ -174,6 +176,8 @@ class Record:
 
 
 class Regime(Policy):
+    """A table that an officer can read: from the market's regime and the mix held, to the next mix."""
+
     name = "regime"
     options = RegimeOptions
     learns = needs_history = reads_holdings = True
@@ -194,16 +198,14 @@ class Regime(Policy):
         require_one_rhythm(panel.dates)
         if len(panel) < (needed := cls.rows_needed(panel, terms)):
             raise InputError(f"{cls.name} needs {needed} rows of prices to train on, and has {len(panel)}")
-        chosen = decision_rows(panel.dates[panel.full_rows], terms.rebalance)
-        chosen = chosen[chosen + terms.delay < len(panel.full_rows)]
-        rows, fills = (torch.from_numpy(panel.full_rows[chosen + later]) for later in (0, terms.delay))
+        rows, fills = torch.tensor(panel.schedule(terms.rebalance, terms.delay))
         view = View.of(panel, rows, panel.periods_per_year) if len(rows) else None
         if view is None or (judged := view.usable.any(-1)[1:-1]).sum() < LEAST_SEEN:
             raise InputError(f"{cls.name} needs {LEAST_SEEN} decisions with a recent history of prices to train on")
 
-        cap = training.mandate.cap / (1 - training.mandate.min_cash)
+        limits = SmoothLimits(training.mandate, panel.symbols)
         calm_up_to = float(view.market_volatility[1:-1][judged].median())
-        rewards = replay(panel, training, rows, fills, view.mixes(cap), part(progress, 0, 0.8))
+        rewards = replay(panel, training, rows, fills, view.mixes(limits), part(progress, 0, 0.8))
         record = Record(view.regimes(calm_up_to)[1:-1][judged].numpy(), rewards[judged.numpy()])
         moves, (gains, errors) = record.best_moves(options, training), record.gains()
         per_year = 365.25 * (len(rows) - 1) / (panel.day(int(rows[-1])) - panel.day(int(rows[0]))).days
@@ -211,7 +213,7 @@ class Regime(Policy):
             version=1,
             options=options,
             periods_per_year=panel.periods_per_year,
-            cap=cap,
+            mandate=training.mandate,
             calm_up_to=calm_up_to,
             familiar=view.familiar,
             rules=[
@@ -257,14 +259,11 @@ class Regime(Policy):
 
     def prepare(self, history: Panel, rows: Tensor) -> Prepared:
         fitted = self.fitted
-        if not 2 / 3 <= history.periods_per_year / fitted.periods_per_year <= 3 / 2:
-            raise InputError(
-                f"the policy was trained on {fitted.periods_per_year} rows a year, "
-                f"and these prices have {history.periods_per_year}"
-            )
+        require_rhythm(history, fitted.periods_per_year)
+        limits = SmoothLimits(fitted.mandate, history.symbols)
         view = View.of(history, rows, fitted.periods_per_year)
         next_mix = torch.tensor([rule.next_mix for rule in fitted.rules])[view.regimes(fitted.calm_up_to)]
-        return Prepared(view.usable, view.outside(fitted.familiar), (view.mixes(fitted.cap), next_mix))
+        return Prepared(view.usable, view.outside(fitted.familiar), (view.mixes(limits) / limits.most, next_mix))
 
     def act(self, prepared: Prepared, holdings: Tensor) -> Tensor:
         """The mix held is taken to be the one that the least trading would reach, and the first of any that tie."""

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trimtab_models.market.projection import cap_weights, equal_weights
+from trimtab_models.market.bounds import SmoothLimits, equal_weights
 from trimtab_models.prices.panel import Panel, Table
 
 MIXES = ("equal weight", "low volatility", "momentum", "half in cash")
@@ -67,8 +67,8 @@ class View(NamedTuple):
         """(rows,) places in `REGIMES`."""
         return 2 * (self.market_volatility > calm_up_to) + (self.market_trend < 0)
 
-    def mixes(self, cap: float) -> Tensor:
-        """(rows, mixes, assets) under the cap, unless there are too few assets for that."""
+    def mixes(self, limits: SmoothLimits) -> Tensor:
+        """(rows, mixes, assets) shares of the portfolio, within the limits."""
 
         def lower_half(scores: Tensor) -> Tensor:
             """Ties are all in, so that an asset's place in the file cannot matter."""
@@ -76,9 +76,8 @@ class View(NamedTuple):
 
         equal = equal_weights(self.usable)
         tilts = [equal_weights(lower_half(scores)) for scores in (self.volatility, -self.trend)]
-        if cap < 1:
-            tilts = [cap_weights(tilt, self.usable, equal.amax(-1, keepdim=True).clamp(min=cap), 1.0) for tilt in tilts]
-        return torch.stack([equal, *tilts, equal / 2], -2)
+        mixes = torch.stack([equal, *tilts, equal / 2], -2)
+        return limits(mixes, self.usable[:, None].expand_as(mixes))
 
     @property
     def familiar(self) -> Familiar:

@@ -15,10 +15,12 @@ from trimtab_models.agents.policy import Policy
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.metrics import Metrics, measure, returns_of
 from trimtab_models.market.costs import Costs
-from trimtab_models.market.ledger import Fill, Market, Schedule, mark, simulate, trade_around
+from trimtab_models.market.feasibility import require_feasible
+from trimtab_models.market.ledger import Fill, Market, Schedule, mark, simulate
 from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.projection import Limits, Size
 from trimtab_models.market.terms import CAPITAL, Terms
-from trimtab_models.prices.calendar import cash_levels, decision_rows, require_one_rhythm
+from trimtab_models.prices.calendar import cash_levels, require_one_rhythm
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
 
@@ -48,20 +50,23 @@ def backtest(
     capital: float = CAPITAL,
 ) -> Run:
     """Trade from cash at row `start`. A mapping gives the policy that takes over at each row, from `start` on."""
-    mandate.require_feasible(panel.symbols)
+    require_feasible(mandate, panel.symbols)
     terms.require_known(panel.symbols)
     require_one_rhythm(panel.dates)
     policies = {start: policy} if isinstance(policy, Policy) else dict(sorted(policy.items()))
-    rows, fills = _calendar(panel, terms, start, policies[start].rebalances)
+    rows, fills = torch.tensor(
+        panel.schedule(terms.rebalance, terms.delay, start)[:, : None if policies[start].rebalances else 1]
+    )
     period = panel.rows(slice(start, None))
     cash = cash_levels(period.dates, terms.cash_rate)
     values, weights = torch.from_numpy(cash), torch.zeros(len(period), len(panel.symbols)).double()
     traded, faults = 0.0, []
     if len(rows):
         market, schedule = Market(panel, terms), Schedule.on_rows(rows, fills)
-        decider = _Decider(panel, policies, rows, mandate, progress)
-        at_once = not market.has_gaps and not any(each.reads_holdings for each in policies.values())
-        execute = None if market.tariff.proportional else decider.execute
+        decider = _Decider(market, schedule, policies, mandate, progress)
+        plain = decider.limits.closed_form and market.tariff.capacity is None
+        at_once = plain and not market.has_gaps and not any(each.reads_holdings for each in policies.values())
+        execute = None if plain and market.tariff.proportional else decider.execute
         trades = simulate(market, schedule, weights[0], decider.all() if at_once else decider.one, capital, execute)
         if (ruin := torch.nonzero(trades.left < 0.5)).numel():
             raise InputError(
@@ -85,21 +90,15 @@ def backtest(
     )
 
 
-def _calendar(panel: Panel, terms: Terms, start: int, rebalances: bool) -> tuple[Tensor, Tensor]:
-    """The rows of the decisions and of their fills. Both wait for a row on which the market is open."""
-    rows = panel.full_rows[panel.full_rows >= start]
-    chosen = decision_rows(panel.dates[rows], terms.rebalance)[: None if rebalances else 1]
-    chosen = chosen[chosen + terms.delay < len(rows)]
-    return torch.from_numpy(rows[chosen]), torch.from_numpy(rows[chosen + terms.delay])
-
-
 class _Decider:
     """Takes a backtest's decisions, each by the policy in charge on its row, and keeps their faults."""
 
     def __init__(
-        self, panel: Panel, policies: dict[int, Policy], rows: Tensor, mandate: Mandate, progress: Progress
+        self, market: Market, schedule: Schedule, policies: dict[int, Policy], mandate: Mandate, progress: Progress
     ) -> None:
-        self.mandate, self.progress = mandate, progress
+        panel, rows = market.tariff.panel, schedule.decisions
+        self.limits, self.schedule, self.progress = Limits(mandate, panel.symbols), schedule, progress
+        self.tariff = market.tariff
         self.faults: list[int] = []
         shares = rows.tensor_split(torch.searchsorted(rows, torch.tensor(list(policies)[1:], dtype=torch.long)))
         self.spells = [
@@ -111,18 +110,25 @@ class _Decider:
 
     def one(self, step: int, holdings: Tensor, value: Tensor) -> Tensor:
         policy, seen, row = self.steps[step]
-        decision = decide(policy, seen.at(row), holdings, self.mandate)
+        decision = decide(policy, seen.at(row), holdings, self.limits, self._size(step, value))
         self.faults.append(int(decision.fault))
         self.progress((step + 1) / len(self.steps))
         return decision.target
 
-    def execute(self, step: int, before: Tensor, target: Tensor, frozen: Tensor, costs: Costs, value: Tensor) -> Fill:
-        return trade_around(before, target, frozen, costs)
-
     def all(self) -> Tensor:
-        """Every target in one batch, for when holdings cannot matter."""
+        """Every target in one batch, for when neither the holdings nor the value can matter."""
         decisions = [
-            decide(policy, seen, torch.zeros(seen.priced.shape).double(), self.mandate) for policy, seen in self.spells
+            decide(policy, seen, torch.zeros(seen.priced.shape).double(), self.limits, Size(1))
+            for policy, seen in self.spells
         ]
         self.faults = torch.cat([decision.fault for decision in decisions]).tolist()
         return torch.cat([decision.target for decision in decisions])
+
+    def execute(
+        self, step: int, before: Tensor, target: Tensor, frozen: Tensor, costs: Costs[Tensor], value: Tensor
+    ) -> Fill:
+        return self.limits.fill(before, target, frozen, costs, self._size(step, value))
+
+    def _size(self, step: int, value: Tensor) -> Size:
+        """An order is capped by the volume that was known when it was decided."""
+        return Size(float(value), self.tariff.capacity_at(self.schedule.decisions[step]))

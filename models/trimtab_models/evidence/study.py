@@ -12,7 +12,7 @@ from trimtab_models.evidence.backtest import Run, backtest
 from trimtab_models.evidence.metrics import Metrics
 from trimtab_models.evidence.verdict import Interval, Verdict, sharpe_difference, verdict_on
 from trimtab_models.market.costs import Tariff
-from trimtab_models.market.terms import Terms
+from trimtab_models.market.terms import CAPITAL, Terms
 from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
 from trimtab_models.progress import Progress, silent
@@ -40,7 +40,7 @@ class Evidence(BaseModel):
     assets: int
     notes: list[str] = Field(description="What to know about the prices: gaps, late starts, very large moves.")
     terms: Terms
-    capital: float
+    capital: float = CAPITAL
     metrics: Metrics
     baselines: dict[str, Metrics]
     sharpe_difference: Interval | None

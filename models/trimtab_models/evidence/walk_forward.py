@@ -5,6 +5,7 @@ from datetime import date
 from trimtab_models.agents.policy import Policy, Training
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.study import Study, study
+from trimtab_models.market.feasibility import require_feasible
 from trimtab_models.market.terms import Terms
 from trimtab_models.prices.calendar import require_one_rhythm
 from trimtab_models.prices.panel import Panel
@@ -34,7 +35,7 @@ def walk_forward(
     panel: Panel, agent: type[Policy], training: Training, start: date | None = None, progress: Progress = silent
 ) -> Study:
     """One unbroken backtest, in which each fit has seen only the closes up to the row where it takes over."""
-    training.mandate.require_feasible(panel.symbols)
+    require_feasible(training.mandate, panel.symbols)
     training.terms.require_known(panel.symbols)
     rows = [first_test_row(panel, agent, training.terms, start)]
     while agent.learns and (row := int(rows[-1] * REFIT_GROWTH) + 1) + training.terms.delay < len(panel):

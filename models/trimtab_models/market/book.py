@@ -1,6 +1,7 @@
 """What a portfolio holds, at its latest prices, and the orders that change it."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -22,6 +23,8 @@ class Quote(BaseModel):
 
     price: Amount
     date: date
+    capacity: Amount | None = None
+    """The largest order that its volume allows, in money, where the terms set such a cap."""
 
 
 class Order(BaseModel):
@@ -73,8 +76,11 @@ class Book:
         return Book(cash, {symbol: held for symbol, held in sorted(positions.items()) if held}, self.quotes)
 
 
-def latest_quotes(panel: Panel) -> dict[str, Quote]:
+def latest_quotes(panel: Panel, capacity: Sequence[float] | None = None) -> dict[str, Quote]:
+    capacities = [
+        exact(amount) if math.isfinite(amount) else None for amount in capacity or [math.inf] * len(panel.symbols)
+    ]
     return {
-        symbol: Quote(price=exact(panel.close[row, column]), date=panel.day(row))
+        symbol: Quote(price=exact(panel.close[row, column]), date=panel.day(row), capacity=capacities[column])
         for column, (symbol, row) in enumerate(zip(panel.symbols, panel.last_priced[-1], strict=True))
     }

@@ -1,22 +1,15 @@
 """Checks orders against the mandate. It shares no code with the projection or the sizing, so it can catch them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import date
-from decimal import Decimal
+from collections.abc import Callable
 from fractions import Fraction
-from functools import cached_property
 
 from pydantic import BaseModel
 
 from trimtab_models.errors import some
-from trimtab_models.market.book import Book, Order
-from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.book import Order
+from trimtab_models.market.case import SLACK, Band, Case, written
 from trimtab_models.prices.calendar import trading_days_since
 from trimtab_models.prices.panel import too_many_missing
-
-SLACK = Decimal("1e-18")
-"""The share of the value that is forgiven, for the last of a decimal's 28 digits."""
 
 
 class Check(BaseModel):
@@ -25,23 +18,8 @@ class Check(BaseModel):
     detail: str
 
 
-@dataclass(frozen=True)
-class Case:
-    before: Book
-    orders: Sequence[Order]
-    mandate: Mandate
-    today: date
-    weekends_trade: bool
-
-    @cached_property
-    def after(self) -> Book:
-        return self.before.after(self.orders)
-
-    def share(self, weight: float) -> Decimal:
-        return Decimal(str(weight)) * self.after.value
-
-
-Finding = tuple[bool, str]
+Finding = tuple[bool, str] | None
+"""Whether it passed, and what was found. None where the mandate sets no such limit."""
 
 
 def tradable(case: Case) -> Finding:
@@ -81,33 +59,131 @@ def long_only(case: Case) -> Finding:
     return not short, f"Sells more than is held: {some(short)}." if short else "Nothing is sold short."
 
 
+def trading_lists(case: Case) -> Finding:
+    barred = {"buy": case.mandate.restricted, "sell": case.mandate.do_not_sell}
+    if not any(barred.values()):
+        return None
+    wrong = [f"{order.side}s {order.symbol}" for order in case.orders if order.symbol in barred[order.side]]
+    clean = "Nothing restricted is bought, and nothing on the do-not-sell list is sold."
+    return not wrong, f"Against the lists, it {some(wrong)}." if wrong else clean
+
+
+def order_size(case: Case) -> Finding:
+    """An order that sells all of a holding is never too small."""
+    least = case.mandate.min_order
+    if not least and all(case.largest_order(symbol).is_infinite() for symbol in case.before.quotes):
+        return None
+    small = [o.symbol for o in case.orders if o.quantity * o.price < least and not case.sells_out(o)]
+    large = [symbol for (symbol, _), amount in case.traded.items() if amount > case.largest_order(symbol)]
+    found = _listed({"Under the smallest order": small, "Over the largest order, or the share of volume": large})
+    return not found, found.strip() or "Every order is within the limits on its size."
+
+
+def max_weight(case: Case) -> Finding:
+    """An asset may stay over its cap only if no more of it can be sold."""
+    book = case.after
+    largest = max(book.amounts, key=book.amounts.__getitem__)
+    weight, cap = book.amounts[largest] / book.value, case.mandate.cap_of(largest)
+    passed, found = _caps(case, [band for band in case.bands if band.kind == "asset"])
+    return passed, f"The largest weight is {weight:.2%}, in {largest}. Its cap is {cap:.2%}.{found}"
+
+
+def min_weight(case: Case) -> Finding:
+    if not (bands := [band for band in case.bands if band.kind == "asset" and band.low]):
+        return None
+    passed, found = _floors(case, bands)
+    return passed, found.strip() or "Every asset is at its floor or above."
+
+
+def groups(case: Case) -> Finding:
+    if not (bands := [band for band in case.bands if band.kind == "group"]):
+        return None
+    (capped, over), (floored, under) = _caps(case, bands), _floors(case, bands)
+    shares = (f"{b.name} {b.worth(case.after) / case.after.value:.2%} ({b.low:.2%} to {b.high:.2%})" for b in bands)
+    return capped and floored, f"{some(shares, 12)}.{over}{under}"
+
+
+def ucits(case: Case) -> Finding:
+    if not case.mandate.ucits:
+        return None
+    large = case.large(case.after)
+    passed, found = _caps(case, [large])
+    return passed, f"Assets over 5% make up {large.worth(case.after) / case.after.value:.2%}. The cap is 40%.{found}"
+
+
+def max_assets(case: Case) -> Finding:
+    """More may be held only if none is new, and none of them could have been sold out."""
+    if (limit := case.mandate.max_assets) is None:
+        return None
+    held = case.holdings(case.after)
+    stuck = not any(map(case.could_sell_out, held))
+    return len(held) <= limit or stuck, f"Assets held: {len(held)}. The limit is {limit}."
+
+
 def min_cash(case: Case) -> Finding:
     """A portfolio that stays below its floor passes only if it buys nothing."""
     cash, limit = case.after.cash, case.mandate.min_cash
     detail = f"Cash after orders and fees is {cash:,.2f} ({cash / case.after.value:.2%}). The floor is {limit:.2%}."
-    enough = cash >= case.share(limit) - SLACK * case.after.value
-    return enough or all(order.side == "sell" for order in case.orders), detail
+    return not case.bands[-1].over(case.after) or all(order.side == "sell" for order in case.orders), detail
 
 
 def max_cash(case: Case) -> Finding:
-    """Excused are a lot of each asset and the size of the fees, as rounding, and cash that the cap cannot place."""
     book, limit = case.after, case.mandate.max_cash
-    open_to_buy = [symbol for symbol in book.quotes if book.tradable(symbol)]
-    rounding = sum(case.mandate.lot(symbol) * book.quotes[symbol].price for symbol in open_to_buy)
-    rounding += sum(order.fee for order in case.orders) + case.share(1e-9)
-    room = sum(max(case.share(case.mandate.cap) - book.amounts[symbol], Decimal(0)) for symbol in open_to_buy)
     detail = f"Cash after orders and fees is {book.cash / book.value:.2%}. The limit is {limit:.2%}."
-    return min(book.cash - case.share(limit), room) <= rounding, detail
+    return case.excuses_shortfall(case.bands[-1]), detail
 
 
-def max_weight(case: Case) -> Finding:
-    """An asset may stay over the cap only if it is frozen, or less than a lot of it is left to sell."""
-    book, cap = case.after, case.mandate.cap
-    over = [symbol for symbol, amount in book.amounts.items() if amount > case.share(cap) + SLACK * book.value]
-    stuck = [s for s in over if not book.tradable(s) or book.positions[s] < case.mandate.lot(s)]
-    largest = max(book.amounts, key=book.amounts.__getitem__)
-    detail = f"The largest weight is {book.amounts[largest] / book.value:.2%}, in {largest}. The cap is {cap:.2%}."
-    return over == stuck, detail + (f" Over it, and cannot be sold: {some(stuck)}." if stuck else "")
+def turnover(case: Case) -> Finding:
+    """The cap yields to a breach, by the size of the breach and the rounding of its cure."""
+    if (cap := case.mandate.max_turnover) is None:
+        return None
+    book = case.before
+    traded = max(sum(case.traded[symbol, side] for symbol in book.quotes) for side in ("buy", "sell"))
+    detail = f"The larger of the buys and the sells is {traded / book.value:.2%}. The cap is {cap:.2%}."
+    if (excess := traded - (written(cap) + SLACK) * book.value) <= 0:
+        return True, detail
+    rounding = 2 * max(map(case.step, book.quotes)) + case.fees
+    if excess > sum(breach + rounding for breach in case.breaches(book) if breach):
+        return False, detail
+    return True, f"{detail} It yields, because the portfolio is in breach of its limits."
+
+
+def no_trade_band(case: Case) -> Finding:
+    """A smaller order passes if it sells all of a holding, or if some limit would be worse off without it."""
+    if not (band := case.mandate.no_trade_band):
+        return None
+
+    def needed(order: Order) -> bool:
+        without = case.breaches(case.before.after(other for other in case.orders if other is not order))
+        return any(size > with_it for size, with_it in zip(without, case.breaches(case.after), strict=True))
+
+    least = written(band) * case.before.value
+    small = [order for order in case.orders if order.quantity * order.price < least and not case.sells_out(order)]
+    needless = [order.symbol for order in small if not needed(order)]
+    needs = [order.symbol for order in small if order.symbol not in needless]
+    found = _listed({"Smaller": needless, "Smaller, and needed by a limit": needs})
+    return not needless, f"Orders must be at least {band:.2%} of the value.{found}"
+
+
+def _caps(case: Case, bands: list[Band]) -> tuple[bool, str]:
+    over = {band.name: case.sold_down(band) for band in bands if band.over(case.after)}
+    return _outcome(over, "Over the cap", "Over the cap, and no more can be sold")
+
+
+def _floors(case: Case, bands: list[Band]) -> tuple[bool, str]:
+    short = {band.name: case.excuses_shortfall(band) for band in bands if band.short(case.after)}
+    return _outcome(short, "Under the floor", "Under the floor, by rounding or because no more can be bought")
+
+
+def _outcome(excused: dict[str, bool], failed: str, passed: str) -> tuple[bool, str]:
+    names = {
+        words: [name for name in excused if excused[name] == ok] for words, ok in ((failed, False), (passed, True))
+    }
+    return all(excused.values()), _listed(names)
+
+
+def _listed(findings: dict[str, list[str]]) -> str:
+    return "".join(f" {words}: {some(names)}." for words, names in findings.items() if names)
 
 
 CHECKS: tuple[Callable[[Case], Finding], ...] = (
@@ -116,12 +192,20 @@ CHECKS: tuple[Callable[[Case], Finding], ...] = (
     tradable,
     whole_lots,
     long_only,
+    trading_lists,
+    order_size,
     max_weight,
+    min_weight,
+    groups,
+    ucits,
+    max_assets,
     min_cash,
     max_cash,
+    turnover,
+    no_trade_band,
 )
 
 
 def run_checks(case: Case) -> list[Check]:
-    findings = ((check.__name__, *check(case)) for check in CHECKS)
-    return [Check(name=name, passed=passed, detail=detail) for name, passed, detail in findings]
+    findings = ((check.__name__, check(case)) for check in CHECKS)
+    return [Check(name=name, passed=found[0], detail=found[1]) for name, found in findings if found]

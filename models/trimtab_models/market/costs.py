@@ -1,14 +1,16 @@
 """What an order costs, and how large the market lets it be. Simulations and proposals both read it here."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from trimtab_models.errors import some
+from trimtab_models.market.money import exact
 from trimtab_models.market.terms import Terms
 from trimtab_models.prices.panel import Panel, Table
 
@@ -16,48 +18,57 @@ VOLUME_ROWS, VOLATILITY_ROWS = 21, 63
 NO_TRADE = 1e-12
 """A trade below this is rounding error, and pays no minimum."""
 
+Number = TypeVar("Number", bound=Any)
 
-class Costs(NamedTuple):
+
+class Costs(NamedTuple, Generic[Number]):
     """The cost of trading an amount x is max(commission * x, minimum) + spread * x + impact * x^1.5.
 
-    Each part broadcasts to (..., assets). None stands for zero, and skips the work.
+    Each part is a tensor that broadcasts to (..., assets), or one asset's decimal.
+    None stands for zero, and skips the work.
     """
 
-    commission: Tensor
-    spread: Tensor
-    minimum: Tensor | None = None
-    impact: Tensor | None = None
+    commission: Number
+    spread: Number
+    minimum: Number | None = None
+    impact: Number | None = None
 
     @property
     def proportional(self) -> bool:
         return self.minimum is None and self.impact is None
 
-    def of(self, amounts: Tensor) -> Tensor:
+    def of(self, amounts: Number) -> Number:
         """The cost of trading each of these unsigned amounts."""
         slope, intercept = self.tangent(amounts)
         return slope * amounts + intercept
 
-    def tangent(self, amounts: Tensor) -> tuple[Tensor, Tensor | float]:
+    def tangent(self, amounts: Number) -> tuple[Number, Number | int]:
         """The slope and intercept of the cost at these unsigned amounts."""
-        slope: Tensor = self.commission + self.spread
-        intercept: Tensor | float = 0.0
+        slope: Number = self.commission + self.spread
+        intercept: Number | int = 0
         if self.minimum is not None:
             floored = (self.commission * amounts < self.minimum) & (amounts > NO_TRADE)
             slope, intercept = slope - self.commission * floored, self.minimum * floored
         if self.impact is not None:
             rate = self.impact * amounts.sqrt()
-            slope, intercept = slope + 1.5 * rate, intercept - 0.5 * rate * amounts
+            slope, intercept = slope + 3 * rate / 2, intercept - rate * amounts / 2
         return slope, intercept
 
-    def in_units_of(self, value: Tensor | float) -> "Costs":
+    def in_units_of(self: "Costs[Tensor]", value: Tensor | float) -> "Costs[Tensor]":
         """For amounts that are shares of `value`, which is (..., 1)."""
         return self._replace(
             minimum=None if self.minimum is None else self.minimum / value,
             impact=None if self.impact is None else self.impact * value**0.5,
         )
 
-    def times(self, factor: Tensor) -> "Costs":
+    def times(self: "Costs[Tensor]", factor: Tensor) -> "Costs[Tensor]":
         return Costs._make(None if part is None else part * factor for part in self)
+
+    def by_asset(self: "Costs[Tensor]", assets: int) -> list["Costs[Decimal]"]:
+        columns: list[Any] = [
+            [None] * assets if part is None else map(exact, part.expand(assets).tolist()) for part in self
+        ]
+        return list(map(Costs, *columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +80,12 @@ class Tariff:
     device: torch.device | str = "cpu"
     dtype: torch.dtype = torch.float64
 
-    def at(self, rows: Tensor | int) -> Costs:
+    @classmethod
+    def latest(cls, panel: Panel, terms: Terms) -> "Tariff":
+        """Right on the last row alone, and quick."""
+        return cls(panel.rows(slice(-2 * VOLATILITY_ROWS, None)), terms)
+
+    def at(self, rows: Tensor | int) -> Costs[Tensor]:
         """In money, for trades at the close of `rows` (...)."""
         return Costs._make(part[rows] if part is not None and part.dim() > 1 else part for part in self._costs)
 
@@ -85,6 +101,9 @@ class Tariff:
             return None
         return self._tensor(np.nan_to_num(share * self._volume, nan=np.inf))
 
+    def capacity_at(self, row: Tensor | int) -> list[float] | None:
+        return None if self.capacity is None else self.capacity[row].tolist()
+
     @property
     def notes(self) -> list[str]:
         """Names the assets for which the terms need a volume that the prices do not have."""
@@ -93,7 +112,7 @@ class Tariff:
         return [f"No volume is known, so there is no impact and no volume cap: {some(lacking)}."] if lacking else []
 
     @cached_property
-    def _costs(self) -> Costs:
+    def _costs(self) -> Costs[Tensor]:
         commission = self._field("cost_bps") / 10_000
         per_share, minimum, impact = map(self._field, ("per_share", "min_commission", "impact"))
         if per_share.any():

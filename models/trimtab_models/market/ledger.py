@@ -78,19 +78,13 @@ class Schedule:
     most_pending: int
 
     @classmethod
-    def on_rows(cls, decisions: Tensor, fills: Tensor) -> "Schedule":
-        """One run, deciding and filling on these ascending rows."""
-        pending = (torch.arange(len(decisions)) - torch.searchsorted(fills, decisions, right=True)).clamp(min=0)
-        return cls(decisions, fills, pending, int(pending.max()))
-
-    @classmethod
-    def episodes(cls, starts: Tensor, steps: int, stride: int, delays: Tensor | int, longest_delay: int) -> "Schedule":
-        """Runs from rows `starts` (...), each deciding every `stride` rows, and filled its own delay later."""
-        step = torch.arange(steps, device=starts.device).view(-1, *[1] * starts.dim())
-        decisions = starts + stride * step
-        fills = decisions + delays
-        pending = ((fills - decisions - 1).clamp(min=0) // stride).minimum(step)
-        return cls(decisions, fills, pending, max(0, longest_delay - 1) // stride)
+    def on_rows(cls, decisions: Tensor, fills: Tensor, longest_delay: int | None = None) -> "Schedule":
+        """Both ascend in their first dimension. Giving `longest_delay` spares a read from the device."""
+        longest_delay = int((fills - decisions).max()) if longest_delay is None else longest_delay
+        pending, most = torch.zeros_like(fills), max(0, longest_delay - 1)
+        for back in range(1, most + 1):
+            pending[back:] += fills[:-back] > decisions[back:]
+        return cls(decisions, fills, pending, most)
 
     @property
     def anchors(self) -> Tensor:
@@ -126,7 +120,7 @@ class Trades(NamedTuple):
 
 Decide = Callable[[int, Tensor, Tensor], Tensor]
 """From the step, and the weights and the value (..., 1) at its decision, to a target."""
-Execute = Callable[[int, Tensor, Tensor, Tensor, Costs, Tensor], Fill]
+Execute = Callable[[int, Tensor, Tensor, Tensor, Costs[Tensor], Tensor], Fill]
 """From the step, the arguments of `trade_around`, and the value (..., 1) before the fill, to what is filled."""
 
 
@@ -136,7 +130,7 @@ def drift(weights: Tensor, move: Move) -> tuple[Tensor, Tensor]:
     return weights * move.held / growth, growth
 
 
-def settle(before: Tensor, target: Tensor, costs: Costs) -> Tensor:
+def settle(before: Tensor, target: Tensor, costs: Costs[Tensor]) -> Tensor:
     """The share of value (..., 1) that is left after paying to trade from `before` to `target`.
 
     It solves left = 1 - sum(cost(|left * target - before|)) by Newton's method. The tangent at the solution
@@ -157,13 +151,13 @@ def settle(before: Tensor, target: Tensor, costs: Costs) -> Tensor:
     return left_on(*line).clamp(min=TINY)
 
 
-def trade_around(before: Tensor, target: Tensor, frozen: Tensor, costs: Costs) -> Fill:
+def trade_around(before: Tensor, target: Tensor, frozen: Tensor, costs: Costs[Tensor]) -> Fill:
     """A fill in which the frozen assets keep their value, and the rest pays the fee."""
     stuck = before * frozen
     free = (1 - stuck.sum(-1, keepdim=True)).clamp(min=TINY)
     wanted = target * ~frozen
     # A sale that cannot happen pays for nothing, so buying gives way before the target's cash does.
-    room = (target.sum(-1, keepdim=True) - stuck.sum(-1, keepdim=True)).clamp(min=0)
+    room = (target.sum(-1, keepdim=True).clamp(max=1) - stuck.sum(-1, keepdim=True)).clamp(min=0)
     wanted = wanted * (room / wanted.sum(-1, keepdim=True).clamp(min=TINY)).clamp(max=1) / free
     spent = free * settle((before - stuck) / free, wanted, costs.in_units_of(free))
     left = 1 - free + spent
@@ -186,7 +180,7 @@ def simulate(
     `cost_factor` (..., 1) multiplies every cost.
     """
 
-    def costs_at(rows: Tensor, value: Tensor) -> Costs:
+    def costs_at(rows: Tensor, value: Tensor) -> Costs[Tensor]:
         costs = market.tariff.at(rows).in_units_of(value)
         return costs if cost_factor is None else costs.times(cost_factor)
 

@@ -1,13 +1,34 @@
 """The mandate: the limits that every target and every order must respect."""
 
-from collections.abc import Collection
 from decimal import Decimal
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from trimtab_models.errors import InputError, some
-from trimtab_models.market.money import Positive
+from trimtab_models.market.money import NonNegative, Positive
+
+Weight = Annotated[float, Field(ge=0, le=1, strict=True)]
+
+UCITS_SMALL, UCITS_CAP, UCITS_LARGE_TOTAL = 0.05, 0.10, 0.40
+
+
+class Bounds(BaseModel):
+    """One asset's own range. An end that is left out is the mandate's `min_weight` or `max_weight`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    min: Weight | None = None
+    max: Weight | None = None
+
+
+class Group(BaseModel):
+    """A range for the sum of some assets' weights. Groups may overlap."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    symbols: list[str] = Field(min_length=1)
+    min: Weight = 0
+    max: Weight = 1
 
 
 class Mandate(BaseModel):
@@ -15,9 +36,20 @@ class Mandate(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    max_weight: float | None = Field(None, gt=0, le=1, strict=True, description="The most in any one asset.")
-    min_cash: float = Field(0, ge=0, lt=1, strict=True, description="The least in cash.")
-    max_cash: float = Field(1, ge=0, le=1, strict=True, description="The most in cash, give or take whole lots.")
+    max_weight: Weight | None = Field(None, gt=0, description="The most in any one asset.")
+    min_weight: Weight = Field(0, description="The least in every asset.")
+    bounds: dict[str, Bounds] = Field({}, description="Symbols whose range differs from those two.")
+    groups: dict[str, Group] = Field({}, max_length=500, description="Sectors, regions or any label, by name.")
+    max_assets: int | None = Field(None, ge=1, strict=True, description="The most assets held.")
+    ucits: bool = Field(False, strict=True, description="At most 10% in an asset, and 40% in those over 5%.")
+    min_cash: Weight = Field(0, lt=1, description="The least in cash.")
+    max_cash: Weight = Field(1, description="The most in cash, give or take a lot.")
+    restricted: list[str] = Field([], description="Symbols that are never bought.")
+    do_not_sell: list[str] = Field([], description="Symbols that are never sold.")
+    max_turnover: Weight | None = Field(None, gt=0, description="The most bought, and sold, in one rebalance.")
+    no_trade_band: Weight = Field(0, lt=1, description="An asset this close to its target is not traded.")
+    min_order: NonNegative = Field(Decimal(0), description="The smallest order, in money.")
+    max_order: Positive | None = Field(None, description="The largest order, in money.")
     lot_size: Positive = Field(Decimal(1), description="Orders are multiples of this quantity.")
     lot_sizes: dict[str, Positive] = Field({}, description="Symbols whose lot differs from `lot_size`.")
     max_price_age_days: int | None = Field(
@@ -25,28 +57,30 @@ class Mandate(BaseModel):
     )
 
     @model_validator(mode="after")
-    def _cash_range_is_not_empty(self) -> Self:
-        if self.min_cash > self.max_cash:
-            raise ValueError(f"min_cash {self.min_cash:g} is above max_cash {self.max_cash:g}")
+    def _ranges_are_not_empty(self) -> Self:
+        ranges: list[tuple[str, float | Decimal | None, str, float | Decimal | None]] = [
+            ("min_cash", self.min_cash, "max_cash", self.max_cash),
+            ("min_order", self.min_order, "max_order", self.max_order),
+            ("no_trade_band", self.no_trade_band, "max_turnover", self.max_turnover),
+            *((f"bounds.{name}.min", each.min, "its max", each.max) for name, each in self.bounds.items()),
+            *((f"groups.{name}.min", each.min, "its max", each.max) for name, each in self.groups.items()),
+        ]
+        for low_name, low, high_name, high in ranges:
+            if low and high is not None and low > high:
+                raise ValueError(f"{low_name} {float(low):g} is above {high_name} {float(high):g}")
         return self
-
-    @property
-    def cap(self) -> float:
-        return self.max_weight or 1.0
 
     @property
     def paper(self) -> bool:
         return self.max_price_age_days is None
 
+    def floor_of(self, symbol: str) -> float:
+        own = self.bounds[symbol].min if symbol in self.bounds else None
+        return self.min_weight if own is None else own
+
+    def cap_of(self, symbol: str) -> float:
+        own = self.bounds[symbol].max if symbol in self.bounds else None
+        return min((self.max_weight or 1) if own is None else own, UCITS_CAP if self.ucits else 1)
+
     def lot(self, symbol: str) -> Decimal:
         return self.lot_sizes.get(symbol, self.lot_size)
-
-    def require_feasible(self, symbols: Collection[str]) -> None:
-        """Refuse limits that no portfolio of these assets can meet."""
-        if unknown := sorted(set(self.lot_sizes) - set(symbols)):
-            raise InputError(f"lot_sizes names an unknown symbol: {some(unknown)}")
-        if len(symbols) * self.cap + self.max_cash < 1 - 1e-12:
-            raise InputError(
-                f"max_weight and max_cash conflict: {len(symbols)} assets at {self.cap:.4g} each leave "
-                f"{1 - len(symbols) * self.cap:.4g} in cash, and max_cash is {self.max_cash:g}"
-            )

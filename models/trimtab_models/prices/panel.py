@@ -114,6 +114,13 @@ class Panel:
     def _known(self) -> dict[str, Known]:
         return {}
 
+    def schedule(self, rebalance: calendar.Rebalance, delay: int, start: int = 0) -> NDArray[np.int64]:
+        """(2, decisions) the rows of the decisions and of their fills. Both wait for the market to be open."""
+        rows = self.full_rows[self.full_rows >= start]
+        chosen = calendar.decision_rows(self.dates[rows], rebalance)
+        chosen = chosen[chosen + delay < len(rows)]
+        return np.stack([rows[chosen], rows[chosen + delay]])
+
     def day(self, row: int) -> date:
         day: date = self.dates[row].item()
         return day

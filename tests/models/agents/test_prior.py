@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 import torch
 
-from trimtab_models.agents.prior import risk_prior
+from trimtab_models.agents.prior import prior_exposure
 
 
 def prior_of(growth, per_year=252, rows=None):
-    growth = torch.as_tensor(growth)
     rows = torch.arange(len(growth)) if rows is None else torch.tensor(rows)
-    return risk_prior(growth, ~growth[rows].isnan(), rows, per_year)
+    return prior_exposure(growth, rows, per_year)
 
 
 def zigzag(*stretches):
@@ -37,62 +36,53 @@ def test_exposure_is_the_ratio_of_volatilities_widened_by_two_standard_errors(pe
     long_run = math.sqrt(((rows - recent) * 0.01**2 + recent * 0.025**2) / rows)
     expected = long_run / 0.025 * math.exp(math.sqrt(2 / recent))
     assert 0.5 < expected < 1
-    assert prior_of(growth, per_year).exposure[-1].item() == pytest.approx(expected)
+    assert prior_of(growth, per_year)[-1].item() == pytest.approx(expected)
 
 
 def test_a_crash_sells_half_at_most_and_is_bought_back_a_month_after_it_ends():
-    exposure = prior_of(zigzag((800, 0.01), (1, 0.3), (21, 0.01))).exposure[:, 0]
+    exposure = prior_of(zigzag((800, 0.01), (1, 0.3), (21, 0.01)))[:, 0]
     assert exposure[:800].eq(1).all()
     assert exposure[800:-1].eq(0.5).all()
     assert exposure[-1] == 1
 
 
 @pytest.mark.parametrize(("per_year", "sizes"), [(252, [0.015] * 11), (52, [0.03] * 5), (12, [0.035, 0.033, 0.034])])
-def test_a_steady_market_is_held_equally_and_almost_always_in_full(per_year, sizes):
+def test_a_steady_market_is_held_almost_always_in_full(per_year, sizes):
     growth = 1 + np.random.default_rng(1).normal(0.08 / per_year, sizes, (4000, len(sizes)))
-    mix, exposure = prior_of(growth, per_year)
-    assert mix.eq(1 / len(sizes)).all()
+    exposure = prior_of(growth, per_year)
     assert exposure.eq(1).double().mean() > 0.98
     assert exposure.mean() > 0.999
 
 
 def test_moves_that_cancel_across_assets_are_no_reason_to_sell():
     move = zigzag((800, 0.001), (21, 0.1)) - 1
-    assert prior_of(np.hstack([1 + move, 1 - move]) + zigzag((821, 0.01)) - 1).exposure.eq(1).all()
+    assert prior_of(np.hstack([1 + move, 1 - move]) + zigzag((821, 0.01)) - 1).eq(1).all()
 
 
-def test_the_mix_is_shared_among_the_usable_assets_alone():
-    usable = torch.tensor([[True, False, True], [False, False, False]])
-    mix, exposure = risk_prior(torch.ones(9, 3), usable, torch.tensor([4, 8]), 252)
-    assert mix.tolist() == [[0.5, 0, 0.5], [0, 0, 0]]
-    assert exposure.shape == (2, 1)
-    assert mix.dtype == exposure.dtype == torch.float64
+def test_one_bad_price_sells_nothing():
+    growth = np.tile(zigzag((800, 0.01)), 4)
+    growth[790:792, 0] = 10, 0.1
+    assert prior_of(growth).eq(1).all()
 
 
 @pytest.mark.parametrize("value", [1.0, np.nan])
 @pytest.mark.parametrize("shape", [(1, 1), (900, 3)])
 def test_flat_or_unknown_prices_leave_exposure_full(shape, value):
-    assert prior_of(np.full(shape, value)).exposure.eq(1).all()
+    assert prior_of(np.full(shape, value)).eq(1).all()
 
 
 def test_an_unknown_return_is_not_taken_for_a_calm_one():
     growth = zigzag((735, 0.01), (21, 0.03))
     with_unlisted = np.hstack([growth, np.full_like(growth, np.nan)])
     with_unlisted[:100] = np.nan
-    assert prior_of(with_unlisted).exposure[-1].item() == pytest.approx(prior_of(growth[100:]).exposure[-1].item())
+    assert prior_of(with_unlisted)[-1].item() == pytest.approx(prior_of(growth[100:])[-1].item())
 
 
 @pytest.mark.parametrize("row", [295, 895, 1495])
 def test_a_row_depends_on_its_own_three_years_alone(ragged, row):
-    expected = prior_of(ragged).exposure[row].item()
+    expected = prior_of(ragged)[row].item()
     changed = ragged.copy()
-    changed[row + 1 :] = changed[: max(0, row - 755)] = 5.0
+    changed[row + 1 :] = changed[: max(0, row - 755)] = 1.5
     assert expected < 1
-    assert prior_of(changed).exposure[row].item() == expected
-    assert prior_of(ragged[: row + 1], rows=[row]).exposure.item() == pytest.approx(expected, abs=1e-14)
-
-
-def test_the_order_of_assets_does_not_matter(ragged):
-    prior, reverse = prior_of(ragged), prior_of(ragged[:, ::-1].copy())
-    torch.testing.assert_close(reverse.mix.flip(-1), prior.mix)
-    torch.testing.assert_close(reverse.exposure, prior.exposure)
+    assert prior_of(changed)[row].item() == expected
+    assert prior_of(ragged[: row + 1], rows=[row]).item() == pytest.approx(expected, abs=1e-14)

@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from tests.markets import random_walks
+from tests.policies import decision
 from trimtab_models.agents.artifact import Artifact
 from trimtab_models.agents.baselines import EqualWeight
-from trimtab_models.agents.decision import Fault, decide, observe
+from trimtab_models.agents.decision import Fault
 from trimtab_models.agents.policy import Training
 from trimtab_models.agents.regime import SOLVERS, Record, Regime, RegimeOptions, replay
 from trimtab_models.errors import InputError
@@ -51,12 +52,6 @@ PANEL = Panel.from_frames(PRICES)
 @pytest.fixture(scope="module")
 def agent():
     return Regime.fit(PANEL, Training())
-
-
-def decision(policy, prices, holdings=None):
-    panel = Panel.from_frames(prices)
-    holdings = torch.zeros(len(panel.symbols)).double() if holdings is None else torch.tensor(holdings).double()
-    return decide(policy, observe(policy, panel, torch.tensor([len(panel) - 1])).at(0), holdings, Mandate())
 
 
 def moves_of(policy):

@@ -47,7 +47,7 @@ def test_skipping_new_listings_is_not_credited_as_skill():
         prices.iloc[:row, column] = np.nan
     panel, untrained = Panel.from_frames(prices), Direct.fit(Panel.from_frames(prices.iloc[:1000]), Training())
     evidence = study(panel, untrained, Training(), 999).evidence
-    assert (untrained.fitted.trust, verdict_on(evidence.sharpe_difference)) == (0, "beats_baseline")
+    assert (untrained.trust.selection, verdict_on(evidence.sharpe_difference)) == (0, "beats_baseline")
     assert (evidence.verdict, evidence.in_effect_equal_weight) == ("no_evidence", True)
 
 
@@ -71,7 +71,7 @@ def test_each_fit_sees_only_rows_up_to_where_it_takes_over():
 def test_too_little_history_is_refused():
     with pytest.raises(InputError, match="too few rows"):
         evaluate(random_walks(100))
-    with pytest.raises(InputError, match="needs 184 rows of prices up to the start, and has 51"):
+    with pytest.raises(InputError, match="needs 199 rows of prices up to the start, and has 51"):
         evaluate(random_walks(400), start=50)
     with pytest.raises(InputError, match="after the last price"):
         walk_forward(Panel.from_frames(random_walks()), Direct, Training(), date(2030, 1, 1))

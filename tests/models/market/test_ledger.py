@@ -109,7 +109,8 @@ def test_batched_episodes_with_their_own_delays_match_single_runs(delay):
     def rule(step, held, value):
         return (held + tensor([0.4, 0.3, 0.2, 0.1])) / 2
 
-    batch = simulate(market, Schedule.episodes(starts, 8, 3, delays, delay + 1), start.expand(2, 2, 4), rule)
+    rows = starts + 3 * torch.arange(8)[:, None, None]
+    batch = simulate(market, Schedule.on_rows(rows, rows + delays), start.expand(2, 2, 4), rule)
     for place in np.ndindex(2, 2):
         single = simulate(market, on_rows(starts[place] + 3 * torch.arange(8), delays[place]), start, rule)
         np.testing.assert_allclose(batch.growth[:, *place], single.growth, rtol=1e-12)

@@ -1,0 +1,1 @@
+"""What the neural agents share: inputs, networks, objectives, episodes, and the test of what they learned."""

@@ -1,0 +1,169 @@
+"""The projection as a mathematical programme: quadratic for the weights, integer for which assets to hold.
+
+It always has an answer. Caps are met as far as selling can meet them. After that, in falling order of
+price, it may miss floors, the turnover cap, and the wanted total.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import clarabel
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+
+from trimtab_models.market.bounds import fit_box
+from trimtab_models.market.mandate import UCITS_LARGE_TOTAL, UCITS_SMALL
+
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+ROUNDING = 1e-7
+"""Weights this close are the same: the solver's answers are good to about this."""
+FLOOR_PRICE, TURNOVER_PRICE, TOTAL_PRICE = 500.0, 25.0, 2.0
+"""Each is well above what the next could gain by a unit of it, and the last above what the distance could."""
+
+
+@dataclass(frozen=True)
+class Programme:
+    """Vectors are (assets,) shares of the value, unless they follow `rows`."""
+
+    wanted: Array
+    total: float | None
+    """What the weights should sum to. With None, cash takes up what the limits move."""
+    held: Array
+    least: Array
+    most: Array
+    """These two always hold."""
+    own_floors: Array
+    rows: Array
+    """(rows, assets) of ones and zeros: the assets of each group, and last all of them."""
+    floors: Array
+    caps: Array
+    turnover: float
+    odd: Mask
+    """Holdings of less than a lot, which do not count among the assets held."""
+
+    def breach(self, weights: Array) -> float:
+        """How far the weights are outside the ranges, with caps counting for much more than floors."""
+        sums = self.rows @ weights
+        short = (self.floors - sums).clip(min=0).sum() + (self.own_floors - weights).clip(min=0).sum()
+        return float(short + 10 * (sums - self.caps).clip(min=0).sum())
+
+    def strain(self, weights: Array) -> float:
+        """The price of all that the weights miss."""
+        total = 0 if self.total is None else abs(weights.sum() - self.total)
+        return FLOOR_PRICE * self.breach(weights) + TURNOVER_PRICE * self._overturn(weights) + TOTAL_PRICE * total
+
+    def nearest(self) -> Array:
+        """The allowed weights that are nearest to the wanted ones, by Euclidean distance."""
+        low = self.own_floors.clip(self.least, self.most)
+        total = self.wanted.clip(low, self.most).sum() if self.total is None else self.total
+        totals = np.array([total]).clip(self.floors[-1], self.caps[-1])
+        weights = fit_box(*map(torch.from_numpy, (self.wanted, low, self.most, totals))).numpy()
+        sums = self.rows @ weights
+        if max(*(sums - self.caps), *(self.floors - sums)[:-1], self._overturn(weights)) > ROUNDING / 100:
+            weights = self._model().minimise_distance(self.wanted)
+        for exact in (self.least, self.most, self.held):
+            weights = np.where(np.abs(weights - exact) < ROUNDING, exact, weights)
+        return np.asarray(weights.clip(self.least, self.most))
+
+    def best_choice(self, merit: Array, max_assets: int | None, kept: Mask, ucits: bool) -> tuple[Mask, Mask]:
+        """The assets to hold, `kept` among them, and those that may pass 5%: the most merit at the least strain."""
+        model, ones = self._model(), np.ones(len(merit))
+        chosen = model.variables(-merit / 100, whole=True)
+        large = model.variables(-(merit - UCITS_SMALL) / 100, whole=True)
+        if max_assets:
+            model.require(self.least, (0, ones), (chosen, self.least - self.most))
+            model.require(-ones * kept, (chosen, -ones))
+            model.require(max_assets, (chosen, ones[None]))
+        if ucits:
+            counted, stuck = model.variables(0 * ones), self.least[self.least > UCITS_SMALL].sum()
+            model.require(UCITS_SMALL * ones, (0, ones), (large, -(self.most - UCITS_SMALL).clip(min=0)))
+            model.require(UCITS_SMALL * ones, (0, ones), (large, UCITS_SMALL * ones), (counted, -ones))
+            model.require(max(UCITS_LARGE_TOTAL, stuck), (counted, ones[None]))
+        answer = model.minimise_price() > 0.5
+        return answer[chosen : chosen + len(merit)], answer[large : large + len(merit)]
+
+    def _overturn(self, weights: Array) -> float:
+        trades = weights - self.held
+        return max(0.0, float(max(trades.clip(min=0).sum(), -trades.clip(max=0).sum())) - self.turnover)
+
+    def _model(self) -> "_Model":
+        model, ones, own = _Model(), np.ones(len(self.held)), self.own_floors > 0
+        model.variables(0 * ones, low=self.least)
+        model.require(self.most, (0, ones))
+        model.require(np.maximum(self.caps, self.rows @ self.least), (0, self.rows))
+        rows = np.vstack([self.rows[self.floors > 0], np.flatnonzero(own)[:, None] == np.arange(len(ones))])
+        floors = np.concatenate([self.floors[self.floors > 0], self.own_floors[own]])
+        # A floor that holds now is not given up to mend another.
+        short = model.variables(FLOOR_PRICE * (1 + 4 * (rows @ self.held > floors - ROUNDING)))
+        model.require(-floors, (0, -rows), (short, -np.ones(len(floors))))
+        if self.turnover < 1:
+            buys, over = model.variables(0 * ones), model.variables(np.array([TURNOVER_PRICE]))
+            model.require(self.held, (0, ones), (buys, -ones))
+            model.require(self.turnover, (buys, ones[None]), (over, -ones[:1]))
+            model.require(self.turnover - self.held.sum(), (buys, ones[None]), (0, -ones[None]), (over, -ones[:1]))
+        if self.total is not None:
+            off = model.variables(np.array([TOTAL_PRICE]))
+            for sign in (1, -1):
+                model.require(sign * self.total, (0, sign * ones[None]), (off, -ones[:1]))
+        return model
+
+
+class _Model:
+    """Priced variables under linear inequalities, in the form that both solvers take."""
+
+    def __init__(self) -> None:
+        self.prices, self.whole, self.limits = list[float](), list[bool](), list[float]()
+        self.cells: list[tuple[NDArray[Any], ...]] = []
+
+    def variables(self, prices: Array, low: Array | float = 0.0, whole: bool = False) -> int:
+        """Add some, and give the column of the first. A whole one is 0 or 1."""
+        first = len(self.prices)
+        self.prices += prices.tolist()
+        self.whole += [whole] * len(prices)
+        self.require(0 * prices - low, (first, -np.ones(len(prices))))
+        return first
+
+    def require(self, limits: Array | float, *terms: tuple[int, Array]) -> None:
+        """The sum of the terms is at most `limits`. A term is a first column, and a matrix or its diagonal."""
+        for first, factors in terms:
+            place = factors.nonzero()
+            self.cells.append((factors[place], len(self.limits) + place[0], first + place[-1]))
+        self.limits += np.atleast_1d(limits).tolist()
+
+    def minimise_distance(self, wanted: Array) -> Array:
+        """The first variables, when half their squared distance from `wanted` is added to the price."""
+        count, prices, settings = len(wanted), np.array(self.prices), clarabel.DefaultSettings()
+        prices[:count] -= wanted
+        settings.verbose, settings.direct_solve_method = False, "qdldl"
+        settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = 1e-12
+        squares = sparse.csc_matrix(
+            (np.ones(count), np.arange(count), np.arange(len(prices) + 1).clip(max=count)), (len(prices),) * 2
+        )
+        cones = [clarabel.NonnegativeConeT(len(self.limits))]
+        answer = clarabel.DefaultSolver(squares, prices, self._matrix(), np.array(self.limits), cones, settings).solve()
+        if str(answer.status) not in ("Solved", "AlmostSolved"):
+            raise ArithmeticError(f"the projection's solver ended with {answer.status}")
+        return np.array(answer.x[:count])
+
+    def minimise_price(self) -> Array:
+        from scipy.optimize import milp  # It takes longer to import than most backtests take to run.
+
+        # The search is bounded by nodes and not by time, so that its answer does not depend on the machine's load.
+        answer = milp(
+            self.prices,
+            integrality=self.whole,
+            bounds=(0, np.where(self.whole, 1, np.inf)),
+            constraints=(self._matrix(), -np.inf, self.limits),
+            options={"node_limit": 30, "mip_rel_gap": 1e-4},
+        )
+        if answer.x is None:
+            raise ArithmeticError(f"the choice of assets failed: {answer.message}")
+        return np.asarray(answer.x)
+
+    def _matrix(self) -> Any:
+        values, rows, columns = map(np.concatenate, zip(*self.cells, strict=True))
+        return sparse.csc_matrix((values, (rows, columns)), (len(self.limits), len(self.prices)))
