@@ -88,7 +88,7 @@ class SacTrainer(ActorCritic):
             self.learn(self.memory.sample(self.arena, self.settings.replay_share))
 
     def learn(self, batch: Transitions) -> None:
-        seen, next_seen = self.arena.seen.at(batch.rows[:1]), self.arena.seen.at(batch.next_rows[:1])
+        seen, next_seen = self.arena.seen.on_rows(batch.rows[:1]), self.arena.seen.on_rows(batch.next_rows[:1])
         # The entropy for each part of an action, less that of the spread that the temperature is tuned to keep.
         entropy, temperature = self.log_spread - math.log(self.settings.spread), self.log_temperature.detach().exp()
         with torch.no_grad():

@@ -40,7 +40,8 @@ class Costs(NamedTuple, Generic[Number]):
     def of(self, amounts: Number) -> Number:
         """The cost of trading each of these unsigned amounts."""
         slope, intercept = self.tangent(amounts)
-        return slope * amounts + intercept
+        cost: Number = slope * amounts + intercept
+        return cost
 
     def tangent(self, amounts: Number) -> tuple[Number, Number | int]:
         """The slope and intercept of the cost at these unsigned amounts."""

@@ -16,7 +16,7 @@ from trimtab_models.agents.features import VERSION, FeatureSet, outside
 from trimtab_models.agents.neural.arena import FEWEST_BLOCK_DECISIONS, Arena, trainable_rows
 from trimtab_models.agents.neural.encoders import ENCODERS, Layers
 from trimtab_models.agents.neural.network import Actor, Aim, Trust, aim_of, approach
-from trimtab_models.agents.neural.observation import Observation, observation_of
+from trimtab_models.agents.neural.observation import observation_of
 from trimtab_models.agents.neural.trainer import NeuralOptions, Trainer
 from trimtab_models.agents.policy import Policy, Prepared, Training, require_rhythm
 from trimtab_models.errors import InputError, some
@@ -118,9 +118,8 @@ class NeuralAgent(Policy):
         require_rhythm(history, self.features.periods_per_year)
         features = self.features.compute(history, rows)
         seen = observation_of(features)
-        copies = Observation._make(part.expand(len(self.actor.rate), *part.shape) for part in seen)
         pieces = torch.split(torch.arange(len(rows)), max(1, CELLS_AT_ONCE // len(history.symbols)))
-        actions = torch.cat([self.actor(copies.at((slice(None), piece))).mean(0) for piece in pieces])
+        actions = torch.cat([self.actor(seen.on_rows(piece.expand(len(self.actor.rate), -1))).mean(0) for piece in pieces])
         unfamiliar = outside(features, self.tensors["extremes"])
         return Prepared(features.usable, unfamiliar, aim_of(actions, seen, self.trust), features.lacking)
 

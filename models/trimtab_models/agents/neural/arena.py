@@ -99,7 +99,7 @@ class Arena:
         steps = torch.arange(self.steps, device=self.device).view(-1, 1, 1, 1)
         rows = self.decision_rows[starts + steps] + self.below(self.phases, *shape)
         late = self.uniform(*shape) < self.settings.late_share
-        seen = self.seen.at(rows)
+        seen = self.seen.on_rows(rows)
         stray = self.normal(*seen.prior.shape[1:]).exp() * seen.prior[0]
         stray = stray / stray.sum(-1, keepdim=True).clamp(min=1e-12) * self.uniform(*shape, 1) ** 0.25
         least, most = self.settings.cost_factors
@@ -110,7 +110,7 @@ class Arena:
     def held_back(self) -> Episodes:
         """Each fold's own block on the stated terms, in each phase, opening on the first aim."""
         rows = torch.tensor(self.blocks.T[:, None, :, None] + np.arange(self.phases), device=self.device)
-        seen = self.seen.at(rows)
+        seen = self.seen.on_rows(rows)
         schedule = Schedule.on_rows(rows, rows + self.delay, self.delay)
         return Episodes(schedule, seen, seen.prior[0], torch.zeros_like(seen.prior[0, ..., :1]))
 

@@ -25,8 +25,11 @@ class Observation(NamedTuple):
     prior: Tensor
     """(..., assets) the weights to hold when nothing has been learned."""
 
-    def at(self, index: int | Tensor | slice | tuple[object, ...]) -> "Observation":
-        return Observation._make(part[index] for part in self)  # type: ignore[index]
+    def at(self, index: int | slice) -> "Observation":
+        return Observation._make(part[index] for part in self)
+
+    def on_rows(self, rows: Tensor) -> "Observation":
+        return Observation._make(part.index_select(0, rows.flatten()).unflatten(0, rows.shape) for part in self)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Observation":
         return Observation._make(part.to(device, dtype if part.is_floating_point() else None) for part in self)

@@ -36,7 +36,7 @@ class NeuralOptions(Options):
 @dataclass(frozen=True)
 class Settings(ArenaSettings):
     hidden: int = 8
-    updates: int = 200
+    updates: int = 120
     learning_rate: float = 0.03
     sharpe: float = 1.0
     """The yearly Sharpe ratio at which mean-variance and CVaR price risk."""

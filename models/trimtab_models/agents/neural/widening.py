@@ -42,7 +42,7 @@ def widen(panel: Panel, pools: list[range], length: int, rng: np.random.Generato
 def bootstrap(pool: range, length: int, block: float, rng: np.random.Generator) -> NDArray[np.int64]:
     """Rows by the stationary bootstrap: each follows the last, but for a jump once in `block` rows on average."""
     offsets = rng.integers(len(pool), size=length + 1)[(rng.random(length) < 1 / block).cumsum()]
-    return np.take(pool, offsets + np.arange(length), mode="wrap")
+    return np.asarray(pool.start + (offsets + np.arange(length)) % len(pool))
 
 
 def crashed(growth: Table, periods_per_year: int, rng: np.random.Generator) -> Table:
