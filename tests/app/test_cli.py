@@ -162,3 +162,18 @@ def test_light_commands_do_not_import_torch(tmp_path):
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True).returncode == 0
+
+
+def test_a_file_of_terms_sets_the_costs_and_options_override_it(result, tmp_path):
+    table(A=[100] * 4).to_csv(tmp_path / "p.csv")
+    (tmp_path / "terms.json").write_text('{"cost_bps": 500, "min_commission": 25}')
+    result("backtest p.csv --strategy equal-weight --terms terms.json --cost-bps 0 --capital 1000 --out run")
+    assert pd.read_csv(tmp_path / "run/values.csv")["value"].iloc[-1] == pytest.approx(975)
+
+
+def test_options_reach_the_agent_and_are_listed(run, result, tmp_path):
+    random_walks(220).to_csv(tmp_path / "p.csv")
+    trained = result("train p.csv --agent a2c --option encoder=unet --option updates=1 --option timing=true --out a")
+    assert trained["config"]["options"].items() >= {"encoder": "unet", "updates": 1, "timing": True}.items()
+    assert "encoder=mlp (or unet, recurrent, attention)" in run("agents")[1]
+    assert "takes NAME=VALUE" in run("train p.csv --option unet --out b")[2]

@@ -9,6 +9,8 @@ from pathlib import Path
 from tests.markets import random_walks
 from tests.servers import TRIMTAB, program, serving
 from tests.service import staffed
+from trimtab_models.market.feasibility import require_feasible
+from trimtab_models.market.mandate import Mandate
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -40,3 +42,15 @@ def test_the_notebook_example_prints_a_verdict(tmp_path):
         [sys.executable, "-c", example("research.md", "python")], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.stdout.startswith("There is no evidence"), done.stderr
+
+
+def test_the_gymnasium_example_takes_a_step(tmp_path, monkeypatch, capsys):
+    random_walks(220).to_csv(tmp_path / "prices.csv")
+    monkeypatch.chdir(tmp_path)
+    exec(example("agents.md", "python"))
+    assert 900_000 < float(capsys.readouterr().out.split()[1]) < 1_100_000
+
+
+def test_the_example_mandate_can_be_met():
+    mandate = Mandate.model_validate_json(example("mandates.md", "json"))
+    assert require_feasible(mandate, ["GLD", "IEF", "SPY", "TLT"]) is None

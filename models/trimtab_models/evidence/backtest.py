@@ -50,7 +50,7 @@ def backtest(
     capital: float = CAPITAL,
 ) -> Run:
     """Trade from cash at row `start`. A mapping gives the policy that takes over at each row, from `start` on."""
-    require_feasible(mandate, panel.symbols)
+    require_feasible(mandate, panel.symbols, held=mandate.restricted)
     terms.require_known(panel.symbols)
     require_one_rhythm(panel.dates)
     policies = {start: policy} if isinstance(policy, Policy) else dict(sorted(policy.items()))

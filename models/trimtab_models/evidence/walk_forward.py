@@ -35,7 +35,7 @@ def walk_forward(
     panel: Panel, agent: type[Policy], training: Training, start: date | None = None, progress: Progress = silent
 ) -> Study:
     """One unbroken backtest, in which each fit has seen only the closes up to the row where it takes over."""
-    require_feasible(training.mandate, panel.symbols)
+    require_feasible(training.mandate, panel.symbols, held=training.mandate.restricted)
     training.terms.require_known(panel.symbols)
     rows = [first_test_row(panel, agent, training.terms, start)]
     while agent.learns and (row := int(rows[-1] * REFIT_GROWTH) + 1) + training.terms.delay < len(panel):

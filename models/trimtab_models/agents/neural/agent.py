@@ -119,7 +119,9 @@ class NeuralAgent(Policy):
         features = self.features.compute(history, rows)
         seen = observation_of(features)
         pieces = torch.split(torch.arange(len(rows)), max(1, CELLS_AT_ONCE // len(history.symbols)))
-        actions = torch.cat([self.actor(seen.on_rows(piece.expand(len(self.actor.rate), -1))).mean(0) for piece in pieces])
+        actions = torch.cat(
+            [self.actor(seen.on_rows(piece.expand(len(self.actor.rate), -1))).mean(0) for piece in pieces]
+        )
         unfamiliar = outside(features, self.tensors["extremes"])
         return Prepared(features.usable, unfamiliar, aim_of(actions, seen, self.trust), features.lacking)
 
