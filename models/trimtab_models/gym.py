@@ -36,7 +36,10 @@ class PortfolioEnv(gymnasium.Env[Vector, Vector]):
         training.terms.require_known(panel.symbols)
         require_one_rhythm(panel.dates)
         self.panel, self.capital = panel, training.capital
-        self.market, self.limits = Market(panel, training.terms), Limits(training.mandate, panel.symbols)
+        self.market, self.limits = (
+            Market(panel, training.terms),
+            Limits(training.mandate, panel.symbols, training.terms),
+        )
         features = FeatureSet.for_training(panel, with_path=False, manages_volatility=False)
         self.rows, self.fills = torch.tensor(
             panel.schedule(training.terms.rebalance, training.terms.delay, features.warm_up)

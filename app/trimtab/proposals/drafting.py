@@ -22,7 +22,7 @@ from trimtab_models.market.case import Case
 from trimtab_models.market.checks import run_checks
 from trimtab_models.market.costs import Tariff
 from trimtab_models.market.orders import size_orders
-from trimtab_models.market.projection import Limits, Size
+from trimtab_models.market.projection import Limits, Size, idle_cash_notes
 from trimtab_models.prices.notes import jumps
 from trimtab_models.prices.panel import GRACE_ROWS, Panel
 
@@ -42,7 +42,9 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
     appointment = registry.appointment(session, portfolio.id)
     model = session.get(Model, appointment.model_id) if appointment and appointment.model_id else None
 
-    question = Question(panel, prices.digest, book, Limits(mandate, panel.symbols), Size.of(book, mandate))
+    question = Question(
+        panel, prices.digest, book, Limits(mandate, panel.symbols, portfolio.terms), Size.of(book, mandate)
+    )
     equal = equal_weight_target(question)
     try:
         target, cause, detail = model_target(model, question, settings.model_timeout_seconds), None, None
@@ -90,6 +92,7 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
         cost=sum((order.fee for order in orders), Decimal(0)),
         turnover=turnover,
         warnings=warnings,
+        notes=tariff.notes + idle_cash_notes(sum(equal.weights.values()), mandate),
         checks=run_checks(Case(book, orders, mandate, portfolio.terms, now.date(), weekends_trade)),
     )
 

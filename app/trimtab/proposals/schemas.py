@@ -120,6 +120,7 @@ class Content(Header):
     cost: Amount = Field(description="The expected fees.")
     turnover: float = Field(description="The larger of the buys and the sells, as a share of the value.")
     warnings: list[str] = Field(description="If there are any, the approval needs `override`.")
+    notes: list[str] = Field([], description="What else to know. They need no override.")
     checks: list[Check]
 
     @property

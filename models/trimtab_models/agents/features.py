@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from trimtab_models.agents.prior import prior_exposure
-from trimtab_models.errors import InputError
 from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.signals import Known
 
@@ -46,13 +45,13 @@ class FeatureSet:
 
     @classmethod
     def for_training(cls, panel: Panel, with_path: bool, manages_volatility: bool) -> "FeatureSet":
+        """A signal that has not changed yet can teach nothing, and is left out."""
         scales = {}
         for name in panel.signals:
             values = panel.signal(name).values[panel.priced]
             values = values[~np.isnan(values)]
-            if not len(values) or values.min() == values.max():
-                raise InputError(f"the signal {name} is missing or never changes, up to {panel.day(-1)}")
-            scales[name] = (float(values.mean()), float(values.std()))
+            if len(values) and values.min() < values.max():
+                scales[name] = (float(values.mean()), float(values.std()))
         return cls(panel.periods_per_year, with_path, manages_volatility, scales)
 
     @property
@@ -62,6 +61,10 @@ class FeatureSet:
     @property
     def width(self) -> int:
         return len(self.trend_windows) + 2 * len(self.signals) + 2
+
+    @property
+    def signal_columns(self) -> slice:
+        return slice(len(self.trend_windows), -2)
 
     @property
     def warm_up(self) -> int:
@@ -80,7 +83,11 @@ class FeatureSet:
         """
         exposure = torch.ones(len(rows), 1).double()
         if self.manages_volatility:
-            exposure = prior_exposure(history.growth, rows, self.periods_per_year)
+            # A new listing cannot be held yet, so its storms are no reason to sell the others.
+            listings = torch.from_numpy(history.priced.argmax(axis=0))
+            exposure = prior_exposure(
+                history.growth, rows, self.periods_per_year, (listings + self.warm_up) * (listings > 0)
+            )
         step = self._rows(PATH_STEP_YEARS)
         span = slice(
             max(0, int(rows[0]) - max(self.trend_windows[-1], self.look_back, PATH_STEPS * step)), int(rows[-1]) + 1
@@ -125,6 +132,6 @@ def extremes(features: Features) -> Tensor:
 
 
 def outside(features: Features, seen: Tensor) -> Tensor:
-    """(rows, assets): the usable assets with an input beyond the `extremes` seen, by over half their distance."""
+    """(rows, assets, features): the usable assets' inputs that are beyond the `extremes` seen by half their distance."""
     margin = (seen[1] - seen[0]) / 2 + 0.05
-    return ((features.values < seen[0] - margin) | (features.values > seen[1] + margin)).any(-1) & features.usable
+    return ((features.values < seen[0] - margin) | (features.values > seen[1] + margin)) & features.usable[..., None]

@@ -24,6 +24,7 @@ class OmegaOptions(NeuralOptions):
 @dataclass(frozen=True)
 class OmegaSettings(ActorCriticSettings):
     updates: int = 300
+    decay: float = 0.1
     discount: float = 1.0
     trace: float = 0.7
     mean_rate: float = 0.1

@@ -102,6 +102,11 @@ class Policy(ABC):
         return "A fixed rule: nothing was learned."
 
     @property
+    def prior(self) -> "Policy | None":
+        """What it would do had it learned nothing, if that is not equal weight."""
+        return None
+
+    @property
     def table(self) -> list[list[str]] | None:
         """The whole policy as a header and rows, if it is small enough to be read that way."""
         return None

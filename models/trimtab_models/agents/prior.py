@@ -20,16 +20,18 @@ LEAST_EXPOSURE = 0.5
 LEAST_VOLATILITY = 1e-6
 
 
-def prior_exposure(growth: Table, rows: Tensor, periods_per_year: int) -> Tensor:
+def prior_exposure(growth: Table, rows: Tensor, periods_per_year: int, joins: Tensor | int = 0) -> Tensor:
     """(rows, 1) the share to invest, for ascending `rows`. `growth` is a panel's.
 
-    The market is the mean of each row's known returns. A move that may be a split or a bad price is not known.
+    The market is the mean of each row's known returns, of each asset from its row in `joins` (assets,) on.
+    A move that may be a split or a bad price is not known.
     """
     look_back = LOOK_BACK_YEARS * periods_per_year
     recent_rows = min(look_back, max(LEAST_RECENT_ROWS, round(RECENT_YEARS * periods_per_year)))
     first = max(0, int(rows[0]) - look_back + 1)
     moves = torch.from_numpy(growth[first : int(rows[-1]) + 1])
-    market = moves.where((moves < LARGE_MOVE) & (moves > 1 / LARGE_MOVE), torch.nan).nanmean(-1).log()
+    counted = (moves < LARGE_MOVE) & (moves > 1 / LARGE_MOVE) & (first + torch.arange(len(moves))[:, None] >= joins)
+    market = moves.where(counted, torch.nan).nanmean(-1).log()
     long_run, _ = _volatility(market, rows - first, look_back)
     recent, count = _volatility(market, rows - first, recent_rows)
     # The log of a volatility from n normal returns has a standard error of 1 / sqrt(2n).

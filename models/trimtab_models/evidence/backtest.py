@@ -97,7 +97,11 @@ class _Decider:
         self, market: Market, schedule: Schedule, policies: dict[int, Policy], mandate: Mandate, progress: Progress
     ) -> None:
         panel, rows = market.tariff.panel, schedule.decisions
-        self.limits, self.schedule, self.progress = Limits(mandate, panel.symbols), schedule, progress
+        self.limits, self.schedule, self.progress = (
+            Limits(mandate, panel.symbols, market.tariff.terms),
+            schedule,
+            progress,
+        )
         self.tariff = market.tariff
         self.faults: list[int] = []
         shares = rows.tensor_split(torch.searchsorted(rows, torch.tensor(list(policies)[1:], dtype=torch.long)))

@@ -8,10 +8,13 @@ from pydantic import BaseModel, Field
 
 from trimtab_models.agents.baselines import BuyAndHold, EqualAmong, EqualWeight
 from trimtab_models.agents.policy import Policy, Training
+from trimtab_models.errors import InputError
 from trimtab_models.evidence.backtest import Run, backtest
 from trimtab_models.evidence.metrics import Metrics
 from trimtab_models.evidence.verdict import Interval, Verdict, sharpe_difference, verdict_on
 from trimtab_models.market.costs import Tariff
+from trimtab_models.market.feasibility import require_feasible
+from trimtab_models.market.projection import idle_cash_notes
 from trimtab_models.market.terms import CAPITAL, Terms
 from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
@@ -23,8 +26,9 @@ SENTENCES: dict[Verdict | None, str] = {
     "worse": "Out of sample and after costs, {} did worse than equal weight by more than luck explains.",
     None: "In-sample: {} was trained on these dates, so these figures are no evidence of skill.",
 }
-NEAR_EQUAL_WEIGHT = 0.01
-"""The mean share of the portfolio that may be placed otherwise, by a policy that is in effect equal weight."""
+PRIOR = "its fixed rule of holding less while the market is volatile"
+NEAR_ON_AVERAGE, NEAR_AT_WORST = 0.01, 0.2
+"""The share of the portfolio that two runs may place differently, and still be in effect the same."""
 
 
 class Evidence(BaseModel):
@@ -94,6 +98,11 @@ def study(
         near = near or _is_near(run, alike)
         if verdict == "beats_baseline" and verdict_on(lead_over(alike)) != "beats_baseline":
             verdict, remark = "no_evidence", " Its lead comes from skipping new listings, not from what it learned."
+    if not near and (priors := {row: prior for row, each in policies.items() if (prior := each.prior)}):
+        if _is_near(run, unlearned := tested(priors)):
+            remark += f" In this test it only followed {PRIOR}, and used nothing that it learned."
+        elif verdict == "beats_baseline" and verdict_on(lead_over(unlearned)) != "beats_baseline":
+            remark += f" It did not beat {PRIOR}, so learning may have added nothing."
     summary = SENTENCES[verdict].format(f"the {name} agent" if learns else name) + remark
     if name == EqualWeight.name:
         summary = "Equal weight is the baseline that agents are measured against."
@@ -106,7 +115,7 @@ def study(
         start=panel.day(start),
         end=panel.day(-1),
         assets=len(panel.symbols),
-        notes=notes_on(panel) + Tariff(panel, training.terms).notes,
+        notes=notes_on(panel) + _notes_on_trading(panel, training, equal),
         terms=training.terms,
         capital=training.capital,
         metrics=run.metrics,
@@ -119,5 +128,18 @@ def study(
     return Study(evidence, run, Curves(dates=panel.dates[start:].tolist(), values=values))
 
 
+def _notes_on_trading(panel: Panel, training: Training, equal: Run) -> list[str]:
+    notes = Tariff(panel, training.terms).notes
+    if len(invested := equal.weights.iloc[training.terms.delay :].sum(axis=1)):
+        notes += idle_cash_notes(invested.median(), training.mandate)
+    try:
+        require_feasible(training.mandate, panel.symbols)
+    except InputError as error:
+        notes.append(f"A test starts in cash, so it misses a floor that a restricted holding meets: {error}.")
+    return notes
+
+
 def _is_near(run: Run, other: Run) -> bool:
-    return bool((run.weights - other.weights).abs().sum(axis=1).mean() / 2 < NEAR_EQUAL_WEIGHT)
+    gaps = run.weights - other.weights
+    moved = (gaps.abs().sum(axis=1) + gaps.sum(axis=1).abs()) / 2
+    return bool(moved.mean() < NEAR_ON_AVERAGE and moved.max() < NEAR_AT_WORST)

@@ -10,10 +10,10 @@ from torch import Tensor
 from trimtab_models.market.book import Book, Order
 from trimtab_models.market.costs import Costs
 from trimtab_models.market.mandate import UCITS_LARGE_TOTAL, UCITS_SMALL, Mandate
-from trimtab_models.market.money import exact
+from trimtab_models.market.money import ENDLESS, exact
 
 FEE_DIGITS = Context(prec=12)
-UNLIMITED, ENDLESS = 10**40, Decimal("Infinity")
+UNLIMITED = 10**40
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,10 @@ class Basket:
     def can_sell(self, symbol: str) -> bool:
         return symbol in self.lines and self.lots[symbol] > self.lines[symbol].fewest
 
-    def largest_step(self, limits: Range) -> Decimal:
-        return max((self.lines[s].smallest * self.lines[s].lot_value for s in limits.members), default=Decimal(0))
+    @property
+    def dearest_lot(self) -> Decimal:
+        """Among the orders."""
+        return max((self.lines[symbol].lot_value for symbol, lots in self.lots.items() if lots), default=Decimal(0))
 
     def orders(self) -> list[Order]:
         return [

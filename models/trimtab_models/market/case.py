@@ -10,11 +10,12 @@ from typing import Literal, NamedTuple
 
 from trimtab_models.market.book import Book, Order, Side
 from trimtab_models.market.mandate import UCITS_LARGE_TOTAL, UCITS_SMALL, Mandate
+from trimtab_models.market.money import ENDLESS, exact
 from trimtab_models.market.terms import Terms
 
 SLACK = Decimal("1e-18")
 """The share of the value that is forgiven, for the last of a decimal's 28 digits."""
-ZERO, ENDLESS = Decimal(0), Decimal("Infinity")
+ZERO = Decimal(0)
 
 
 class Band(NamedTuple):
@@ -36,10 +37,6 @@ class Band(NamedTuple):
         return max(ZERO, (self.low - SLACK) * book.value - self.worth(book))
 
 
-def written(number: float) -> Decimal:
-    return Decimal(str(number))
-
-
 @dataclass(frozen=True)
 class Case:
     before: Book
@@ -57,14 +54,12 @@ class Case:
     def bands(self) -> list[Band]:
         """Every range in the mandate. The last is that of all assets together, which the cash range sets."""
         mandate, symbols = self.mandate, self.before.quotes
-        own = [
-            Band("asset", s, frozenset([s]), written(mandate.floor_of(s)), written(mandate.cap_of(s))) for s in symbols
-        ]
+        own = [Band("asset", s, frozenset([s]), exact(mandate.floor_of(s)), exact(mandate.cap_of(s))) for s in symbols]
         groups = [
-            Band("group", name, frozenset(group.symbols), written(group.min), written(group.max))
+            Band("group", name, frozenset(group.symbols), exact(group.min), exact(group.max))
             for name, group in mandate.groups.items()
         ]
-        cash = Band("invested", "", frozenset(symbols), 1 - written(mandate.max_cash), 1 - written(mandate.min_cash))
+        cash = Band("invested", "", frozenset(symbols), 1 - exact(mandate.max_cash), 1 - exact(mandate.min_cash))
         return [*own, *groups, cash]
 
     @cached_property
@@ -84,25 +79,32 @@ class Case:
 
     def large(self, book: Book) -> Band:
         """The assets over 5%, which UCITS limits to 40% together."""
-        threshold = (written(UCITS_SMALL) + SLACK) * book.value
+        threshold = (exact(UCITS_SMALL) + SLACK) * book.value
         symbols = frozenset(symbol for symbol, amount in book.amounts.items() if amount > threshold)
-        return Band("group", "over 5%", symbols, ZERO, written(UCITS_LARGE_TOTAL) if self.mandate.ucits else ENDLESS)
+        return Band("group", "over 5%", symbols, ZERO, exact(UCITS_LARGE_TOTAL) if self.mandate.ucits else ENDLESS)
 
     def breaches(self, book: Book) -> list[Decimal]:
         """The size, in money, of the breach of each limit on holdings. The order is the same for every book."""
         sizes = [size for band in self.bands for size in (band.over(book), band.short(book))]
-        # Each missed floor may take a place of its own, and the floors may need any but the largest holdings.
-        held = sorted((book.amounts[symbol] for symbol in self.holdings(book)), reverse=True)
-        places = len(held) + sum(map(bool, sizes[1::2]))
-        surplus = held[: max(0, places - (self.mandate.max_assets or places))]
-        return [*sizes, self.large(book).over(book), sum(surplus, ZERO)]
+        return [*sizes, self.large(book).over(book), self._surplus(book)]
+
+    @property
+    def cure(self) -> Decimal:
+        """The most trading that the breaches which these orders reduce can have needed."""
+        before, after = self.breaches(self.before), self.breaches(self.after)
+        # A new holding that a floor needs may have had to take another's place.
+        missed = [band.symbols for band in self.bands[:-1] if band.short(self.before)]
+        new = set(self.holdings(self.after)) - set(self.holdings(self.before))
+        before[-1] = self._surplus(self.before, joining=sum(any(s in symbols for symbols in missed) for s in new))
+        rounding = 2 * max((self.step(order.symbol) for order in self.orders), default=ZERO) + self.fees
+        return sum((was - now + rounding for was, now in zip(before, after, strict=True) if now < was), ZERO)
 
     def largest_order(self, symbol: str) -> Decimal:
         return min(self.mandate.max_order or ENDLESS, self.before.quotes[symbol].capacity or ENDLESS)
 
     def step(self, symbol: str) -> Decimal:
         """The least that it takes to move a holding: a lot, on top of the smallest order and commission."""
-        least = self.mandate.min_order + written(self.terms.of(symbol, "min_commission") or 0)
+        least = self.mandate.min_order + exact(self.terms.of(symbol, "min_commission") or 0)
         return self._lot_value(symbol) + least if self.before.tradable(symbol) else ZERO
 
     def sells_out(self, order: Order) -> bool:
@@ -136,21 +138,31 @@ class Case:
         return not any(self.left_to(symbol, "sell") for symbol in band.symbols)
 
     def excuses_shortfall(self, band: Band) -> bool:
-        """A floor may be missed by rounding. A portfolio in breach may miss it further if buying is blocked."""
-        short, extra = band.short(self.after), self.fees + Decimal("1e-9") * self.after.value
-        if not short or short <= max(map(self.step, band.symbols)) + extra:
+        """Orders may deepen a shortfall only by rounding, or to cure a cap. An old one stays if buying is blocked."""
+        short, was = band.short(self.after), band.short(self.before)
+        extra = self.fees + Decimal("1e-9") * self.after.value
+        rounding = max((self._lot_value(order.symbol) for order in self.orders), default=ZERO) + extra
+        if short <= rounding:
             return True
-        if short > sum(map(self.step, band.symbols)) + extra and not any(self.breaches(self.before)):
+        breaches = self.breaches(self.before)
+        if short > was + rounding and not any([*breaches[:-2:2], *breaches[-2:]]):
             return False
-        funds = self.after.cash - written(self.mandate.min_cash) * self.after.value
+        funds = self.after.cash - exact(self.mandate.min_cash) * self.after.value
         outsiders = self.before.quotes.keys() - band.symbols
         spare = (min(self.left_to(symbol, "sell"), self._above_floors(symbol)) for symbol in outsiders)
         funds += max((amount - self.step(s) for s, amount in zip(outsiders, spare, strict=True)), default=ZERO).max(0)
-        return all(min(self._room(symbol), funds) <= 2 * self.step(symbol) + extra for symbol in band.symbols)
+        return all(min(self._room(symbol), funds, short) <= 2 * self.step(symbol) + extra for symbol in band.symbols)
 
     @cached_property
     def _worths(self) -> list[tuple[Band, Decimal]]:
         return [(band, band.worth(self.after)) for band in self.bands[:-1] if band.low or band.high < 1]
+
+    def _surplus(self, book: Book, joining: int = 0) -> Decimal:
+        """The worth of the holdings beyond the most allowed: the smallest, of those that nothing keeps."""
+        floored = {symbol for band in self.bands[:-1] if band.low for symbol in band.symbols}
+        held = sorted(self.holdings(book), key=lambda s: (not self.could_sell_out(s), s in floored, book.amounts[s]))
+        beyond = len(held) + joining - (self.mandate.max_assets or len(book.quotes))
+        return sum((book.amounts[symbol] for symbol in held[: max(0, beyond)]), ZERO)
 
     def _above_floors(self, symbol: str) -> Decimal:
         spare = (worth - band.low * self.after.value for band, worth in self._worths if symbol in band.symbols)
@@ -165,7 +177,7 @@ class Case:
         if self.mandate.ucits and symbol in (large := self.large(book)).symbols:
             rooms.append(large.high * book.value - large.worth(book))
         elif self.mandate.ucits:
-            rooms.append(written(UCITS_SMALL) * book.value - book.amounts[symbol])
+            rooms.append(exact(UCITS_SMALL) * book.value - book.amounts[symbol])
         return min([self.left_to(symbol, "buy"), *rooms])
 
     def _lot_value(self, symbol: str) -> Decimal:

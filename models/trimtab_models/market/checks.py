@@ -7,7 +7,8 @@ from pydantic import BaseModel
 
 from trimtab_models.errors import some
 from trimtab_models.market.book import Order
-from trimtab_models.market.case import SLACK, Band, Case, written
+from trimtab_models.market.case import SLACK, Band, Case
+from trimtab_models.market.money import exact
 from trimtab_models.prices.calendar import trading_days_since
 from trimtab_models.prices.panel import too_many_missing
 
@@ -121,10 +122,10 @@ def max_assets(case: Case) -> Finding:
 
 
 def min_cash(case: Case) -> Finding:
-    """A portfolio that stays below its floor passes only if it buys nothing."""
+    """A portfolio may stay below its floor only if no more can be sold."""
     cash, limit = case.after.cash, case.mandate.min_cash
     detail = f"Cash after orders and fees is {cash:,.2f} ({cash / case.after.value:.2%}). The floor is {limit:.2%}."
-    return not case.bands[-1].over(case.after) or all(order.side == "sell" for order in case.orders), detail
+    return not case.bands[-1].over(case.after) or case.sold_down(case.bands[-1]), detail
 
 
 def max_cash(case: Case) -> Finding:
@@ -134,22 +135,21 @@ def max_cash(case: Case) -> Finding:
 
 
 def turnover(case: Case) -> Finding:
-    """The cap yields to a breach, by the size of the breach and the rounding of its cure."""
+    """The cap yields to a breach, by what its cure takes."""
     if (cap := case.mandate.max_turnover) is None:
         return None
     book = case.before
     traded = max(sum(case.traded[symbol, side] for symbol in book.quotes) for side in ("buy", "sell"))
     detail = f"The larger of the buys and the sells is {traded / book.value:.2%}. The cap is {cap:.2%}."
-    if (excess := traded - (written(cap) + SLACK) * book.value) <= 0:
+    if (excess := traded - (exact(cap) + SLACK) * book.value) <= 0:
         return True, detail
-    rounding = 2 * max(map(case.step, book.quotes)) + case.fees
-    if excess > sum(breach + rounding for breach in case.breaches(book) if breach):
+    if excess > case.cure:
         return False, detail
     return True, f"{detail} It yields, because the portfolio is in breach of its limits."
 
 
 def no_trade_band(case: Case) -> Finding:
-    """A smaller order passes if it sells all of a holding, or if some limit would be worse off without it."""
+    """A smaller order passes if it opens or closes a holding, can be no larger, or is needed by some limit."""
     if not (band := case.mandate.no_trade_band):
         return None
 
@@ -157,8 +157,11 @@ def no_trade_band(case: Case) -> Finding:
         without = case.breaches(case.before.after(other for other in case.orders if other is not order))
         return any(size > with_it for size, with_it in zip(without, case.breaches(case.after), strict=True))
 
-    least = written(band) * case.before.value
-    small = [order for order in case.orders if order.quantity * order.price < least and not case.sells_out(order)]
+    least = exact(band) * case.before.value
+    held = case.holdings(case.before)
+    small = [
+        o for o in case.orders if o.quantity * o.price < least and o.symbol in held and case.left_to(o.symbol, o.side)
+    ]
     needless = [order.symbol for order in small if not needed(order)]
     needs = [order.symbol for order in small if order.symbol not in needless]
     found = _listed({"Smaller": needless, "Smaller, and needed by a limit": needs})

@@ -84,7 +84,8 @@ class Tariff:
     @classmethod
     def latest(cls, panel: Panel, terms: Terms) -> "Tariff":
         """Right on the last row alone, and quick."""
-        return cls(panel.rows(slice(-2 * VOLATILITY_ROWS, None)), terms)
+        recent = cls(panel.rows(slice(-2 * VOLATILITY_ROWS, None)), terms)
+        return cls(panel, terms) if recent.notes else recent
 
     def at(self, rows: Tensor | int) -> Costs[Tensor]:
         """In money, for trades at the close of `rows` (...)."""
@@ -127,8 +128,12 @@ class Tariff:
 
     @cached_property
     def _volume(self) -> Table:
-        """The mean amount traded on a row, in money. Vendors write zero for unknown, so zeros do not count."""
-        return self._trailing_mean(np.where(self.panel.volume > 0, self.panel.volume * self.panel.close, np.nan))
+        """The mean amount traded on a row, in money.
+
+        Vendors write zero for unknown, so zeros do not count, and the last mean stands until there is a new one.
+        """
+        traded = np.where(self.panel.volume > 0, self.panel.volume * self.panel.close, np.nan)
+        return self.panel.frame(self._trailing_mean(traded)).ffill().to_numpy()
 
     @property
     def _volatility(self) -> Table:

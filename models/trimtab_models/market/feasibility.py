@@ -7,7 +7,7 @@ import numpy as np
 
 from trimtab_models.errors import InputError, some
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.projection import Limits, Size
+from trimtab_models.market.projection import Limits
 from trimtab_models.market.repair import choose_assets
 
 Limit = tuple[str, ...]
@@ -58,5 +58,5 @@ def _can_meet(mandate: Mandate, limits: list[Limit], symbols: Sequence[str]) -> 
         else:
             fields[field] = getattr(mandate, field)
     part, nothing = Mandate.model_validate(fields), np.zeros(len(symbols))
-    programme = Limits(part, symbols).programme(nothing, nothing, nothing > 0, Size(1))
+    programme = Limits(part, symbols).programme(nothing, nothing, nothing > 0)
     return programme.breach(choose_assets(programme, part)[1]) < 1e-6

@@ -21,3 +21,5 @@ Amount = Annotated[Decimal, PlainSerializer(plain, return_type=str, when_used="j
 
 NonNegative = Annotated[Amount, Field(ge=0, le=10**15, decimal_places=30)]
 Positive = Annotated[Amount, Field(ge=Decimal("1e-12"), le=10**15, decimal_places=30)]
+
+ENDLESS = Decimal("Infinity")

@@ -6,12 +6,12 @@ from functools import partial
 
 import torch
 
-from trimtab_models.market.basket import ENDLESS, Basket, Range
+from trimtab_models.market.basket import Basket, Range
 from trimtab_models.market.book import Book, Order
 from trimtab_models.market.costs import Costs
 from trimtab_models.market.ledger import TINY, trade_around
 from trimtab_models.market.mandate import UCITS_LARGE_TOTAL, UCITS_SMALL, Mandate
-from trimtab_models.market.money import exact
+from trimtab_models.market.money import ENDLESS, exact
 
 ROUNDS = 6
 
@@ -54,7 +54,7 @@ class _Sizing:
             self.cut_to_caps()
             for floor in self.basket.floored:
                 self.raise_to(floor, self.budget)
-                if self.basket.short(floor) > self.basket.largest_step(floor):
+                if self.basket.short(floor) > self.basket.dearest_lot:
                     self.raise_to(floor, ENDLESS)
             self.restore_what_fits()
             self.cut_to_caps()
@@ -126,7 +126,10 @@ class _Sizing:
             dropped = False
             for symbol, lots in basket.lots.items():
                 line, amount = basket.lines[symbol], abs(lots) * basket.lines[symbol].lot_value
-                if lots and ((amount < self.band and lots != line.all_out) or amount <= basket.fees[symbol]):
+                if lots and (
+                    (amount < self.band and line.all_out and lots not in (line.fewest, line.most))
+                    or amount <= basket.fees[symbol]
+                ):
                     breaches = basket.breaches(symbol)
                     basket.set(symbol, 0)
                     if any(after > before for after, before in zip(basket.breaches(symbol), breaches, strict=True)):

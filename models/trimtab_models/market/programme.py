@@ -21,6 +21,8 @@ Mask = NDArray[np.bool_]
 
 ROUNDING = 1e-7
 """Weights this close are the same: the solver's answers are good to about this."""
+CAP_WEIGHT = 10
+"""How much worse it is to miss a cap than a floor."""
 FLOOR_PRICE, TURNOVER_PRICE, TOTAL_PRICE = 500.0, 25.0, 2.0
 """Each is well above what the next could gain by a unit of it, and the last above what the distance could."""
 
@@ -46,15 +48,15 @@ class Programme:
     """Holdings of less than a lot, which do not count among the assets held."""
 
     def breach(self, weights: Array) -> float:
-        """How far the weights are outside the ranges, with caps counting for much more than floors."""
+        """How far the weights are outside the ranges."""
         sums = self.rows @ weights
         short = (self.floors - sums).clip(min=0).sum() + (self.own_floors - weights).clip(min=0).sum()
-        return float(short + 10 * (sums - self.caps).clip(min=0).sum())
+        return float(short + CAP_WEIGHT * (sums - self.caps).clip(min=0).sum())
 
     def strain(self, weights: Array) -> float:
         """The price of all that the weights miss."""
         total = 0 if self.total is None else abs(weights.sum() - self.total)
-        return FLOOR_PRICE * self.breach(weights) + TURNOVER_PRICE * self._overturn(weights) + TOTAL_PRICE * total
+        return FLOOR_PRICE * self.breach(weights) + TURNOVER_PRICE * self.overturn(weights) + TOTAL_PRICE * total
 
     def nearest(self) -> Array:
         """The allowed weights that are nearest to the wanted ones, by Euclidean distance."""
@@ -63,21 +65,20 @@ class Programme:
         totals = np.array([total]).clip(self.floors[-1], self.caps[-1])
         weights = fit_box(*map(torch.from_numpy, (self.wanted, low, self.most, totals))).numpy()
         sums = self.rows @ weights
-        if max(*(sums - self.caps), *(self.floors - sums)[:-1], self._overturn(weights)) > ROUNDING / 100:
+        if max(*(sums - self.caps), *(self.floors - sums)[:-1], self.overturn(weights)) > ROUNDING / 100:
             weights = self._model().minimise_distance(self.wanted)
         for exact in (self.least, self.most, self.held):
             weights = np.where(np.abs(weights - exact) < ROUNDING, exact, weights)
         return np.asarray(weights.clip(self.least, self.most))
 
-    def best_choice(self, merit: Array, max_assets: int | None, kept: Mask, ucits: bool) -> tuple[Mask, Mask]:
+    def best_choice(self, merit: Array, max_assets: int, kept: Mask, ucits: bool) -> tuple[Mask, Mask]:
         """The assets to hold, `kept` among them, and those that may pass 5%: the most merit at the least strain."""
         model, ones = self._model(), np.ones(len(merit))
         chosen = model.variables(-merit / 100, whole=True)
         large = model.variables(-(merit - UCITS_SMALL) / 100, whole=True)
-        if max_assets:
-            model.require(self.least, (0, ones), (chosen, self.least - self.most))
-            model.require(-ones * kept, (chosen, -ones))
-            model.require(max_assets, (chosen, ones[None]))
+        model.require(self.least, (0, ones), (chosen, self.least - self.most))
+        model.require(-ones * kept, (chosen, -ones))
+        model.require(max_assets, (chosen, ones[None]))
         if ucits:
             counted, stuck = model.variables(0 * ones), self.least[self.least > UCITS_SMALL].sum()
             model.require(UCITS_SMALL * ones, (0, ones), (large, -(self.most - UCITS_SMALL).clip(min=0)))
@@ -86,7 +87,7 @@ class Programme:
         answer = model.minimise_price() > 0.5
         return answer[chosen : chosen + len(merit)], answer[large : large + len(merit)]
 
-    def _overturn(self, weights: Array) -> float:
+    def overturn(self, weights: Array) -> float:
         trades = weights - self.held
         return max(0.0, float(max(trades.clip(min=0).sum(), -trades.clip(max=0).sum())) - self.turnover)
 

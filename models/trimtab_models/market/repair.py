@@ -6,70 +6,106 @@ Each is met by making a discrete choice, and projecting again with that choice f
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trimtab_models.market.mandate import UCITS_LARGE_TOTAL, UCITS_SMALL, Mandate
+from trimtab_models.market.mandate import UCITS_CAP, UCITS_LARGE_TOTAL, UCITS_SMALL, Mandate
 from trimtab_models.market.programme import FLOOR_PRICE, ROUNDING, Array, Mask, Programme
 
+Solved = tuple[Programme, Array]
 
-def choose_assets(programme: Programme, mandate: Mandate) -> tuple[Programme, Array]:
-    """Hold the largest weights, and let the largest pass 5%. If that misses another limit, search for a choice."""
-    if (count := mandate.max_assets) and programme.total is not None:
+RELUCTANCE = 1e-4
+"""What a unit of trading adds to the squared distance, so that of two like choices the present one stays."""
+
+
+def choose_assets(programme: Programme, mandate: Mandate) -> Solved:
+    """Try the largest weights and the present holdings. If both miss another limit, search for a choice."""
+    count = mandate.max_assets or len(programme.held)
+    if programme.total is not None:
         programme = replace(programme, total=min(programme.total, np.sort(programme.most)[-count:].sum()))
     free = programme.nearest()
-    too_many = count and (free > 0).sum() > count
-    if not (count or mandate.ucits):
+    if not (mandate.max_assets or mandate.ucits):
         return programme, free
 
-    # Among equals, what is held already stays.
-    merit = free.round(6) + 1e-7 * programme.held
-    needed = ((programme.least > 0) & ~programme.odd, programme.own_floors > 0)
-    ranks = np.lexsort((-merit, ~needed[1], programme.most <= programme.least, ~needed[0])).argsort()
-    chosen = ranks < (count or len(ranks))
+    merit, held = free.round(6) + 1e-7 * programme.held, programme.held * ~programme.odd
+    unsold, stuck = (programme.least > 0) & ~programme.odd, programme.least > UCITS_SMALL
+    chosen = _ranks(unsold, programme.most > programme.least, programme.own_floors > 0, merit) < count
 
-    def with_choice(chosen: Mask, large: Mask | None) -> tuple[Programme, Array]:
-        narrowed = replace(programme, most=np.where(chosen, programme.most, programme.least))
-        weights = narrowed.nearest() if too_many or large is not None else free
+    def narrowed(chosen: Mask, large: Mask) -> Programme:
+        most = np.where(chosen, programme.most, programme.least)
         if not mandate.ucits:
-            return narrowed, weights
-        large = _largest(weights, programme) if large is None else large | (programme.least > UCITS_SMALL)
-        narrowed = replace(
-            narrowed,
-            most=np.where(large, narrowed.most, narrowed.most.clip(max=UCITS_SMALL)),
-            rows=np.vstack([large, programme.rows]),
+            return replace(programme, most=most)
+        return replace(
+            programme,
+            most=np.where(large | stuck, most, most.clip(max=UCITS_SMALL)),
+            rows=np.vstack([large | stuck, programme.rows]),
             floors=np.append(0, programme.floors),
             caps=np.append(UCITS_LARGE_TOTAL, programme.caps),
         )
-        return narrowed, narrowed.nearest()
 
-    first = with_choice(chosen, None)
-    if programme.strain(first[1]) <= programme.strain(free) + FLOOR_PRICE * ROUNDING:
-        return first
-    searched, large = programme.best_choice(merit + 1e-4, count, chosen & needed[0], mandate.ucits)
-    second = with_choice(searched if count else chosen, large)
-    # The search may stop short, and a portfolio within its limits can always keep its present choice.
-    present = np.lexsort((-merit, -programme.held * ~programme.odd, ~needed[0])).argsort() < (count or len(ranks))
-    third = with_choice(present, programme.held > UCITS_SMALL + ROUNDING)
-    return min(first, second, third, key=lambda found: round(programme.strain(found[1]), 4))
+    def solved(chosen: Mask, large: Mask) -> Solved:
+        return (found := narrowed(chosen, large)), found.nearest()
+
+    def cost(found: Solved) -> tuple[float, float]:
+        distance = np.square(found[1] - programme.wanted).sum() + RELUCTANCE * np.abs(found[1] - programme.held).sum()
+        return round(programme.strain(found[1]), 3), distance
+
+    kept = free if not free[~chosen].any() else replace(programme, most=narrowed(chosen, chosen).most).nearest()
+    large = kept > UCITS_SMALL + ROUNDING
+    if not mandate.ucits or kept @ large <= UCITS_LARGE_TOTAL + ROUNDING:
+        if kept is free:
+            return narrowed(chosen, large), free
+        found = [(narrowed(chosen, large), kept)]
+    else:
+        # As many as fit at their own weights, one more at smaller ones, and the fewest that can fill the 40%.
+        ranks = _ranks(stuck, kept.round(6), held)
+        fit = int((kept[ranks.argsort()].cumsum() <= UCITS_LARGE_TOTAL + ROUNDING).sum())
+        found = [solved(chosen, ranks < n) for n in sorted({fit, fit + 1, round(UCITS_LARGE_TOTAL / UCITS_CAP)})]
+    found.append(solved(_ranks(unsold, held, merit) < count, held > UCITS_SMALL + ROUNDING))
+    if programme.strain(min(found, key=cost)[1]) > programme.strain(free) + FLOOR_PRICE * ROUNDING:
+        searched, large = programme.best_choice(merit + held / 10 + 1e-4, count, chosen & unsold, mandate.ucits)
+        found.append(solved(searched, large))
+    return min(found, key=cost)
 
 
-def drop_small_trades(programme: Programme, weights: Array, band: float, min_order: float) -> Array:
+def discrete_breach(weights: Array, programme: Programme, mandate: Mandate) -> float:
+    """The assets held beyond the most allowed, plus the weight beyond the 40% of UCITS."""
+    count = (weights > programme.held * programme.odd).sum()
+    large = weights[weights > UCITS_SMALL + ROUNDING].sum() * mandate.ucits
+    return float(max(0, count - (mandate.max_assets or count)) + max(0, large - UCITS_LARGE_TOTAL))
+
+
+def leave_in_turn(programme: Programme) -> Programme:
+    """Spend the turnover on the smallest unwanted holdings first, and wait in cash for the places that they free."""
+    leaving = programme.held * (programme.wanted == 0)
+    order = leaving.argsort(kind="stable")
+    later = ((leaving[order].cumsum() - leaving[order]) >= programme.turnover)[order.argsort()]
+    return replace(programme, wanted=np.where(later, programme.held, programme.wanted), total=None)
+
+
+def drop_small_trades(programme: Programme, weights: Array, band: Array, min_order: Array) -> Array:
     """Leave alone what is nearer its target than the band or the smallest order, unless a limit needs the trade.
 
     Such a trade ignores the band, and grows to the smallest order. Selling all of an asset is never too small.
     """
     held, allowed = programme.held, programme.breach(weights) + ROUNDING
-    settled = held > programme.most
-    most = np.where(settled, programme.most.clip(max=held - min_order).clip(min=programme.least), programme.most)
-    programme = replace(programme, wanted=weights, total=None, most=most)
-    weights = programme.nearest() if min_order and settled.any() else weights
+    needed, gaps = held > programme.most, np.abs(programme.wanted - held)
+    most = np.where(needed, programme.most.clip(max=held - min_order).clip(min=programme.least), programme.most)
+    programme = replace(programme, total=None, most=most)
+    weights = programme.nearest() if (min_order * needed).any() else weights
     while True:
-        sizes = np.abs(weights - held)
-        smallest = np.where(settled, min_order, max(band, min_order)) - ROUNDING
+        sizes, smallest = np.abs(weights - held), np.where(needed, min_order, np.maximum(band, min_order)) - ROUNDING
         small = np.flatnonzero((sizes > 0) & (sizes < smallest) & (weights > 0) & (held <= programme.most))
         if not len(small):
             return weights
+        small = small[np.lexsort((gaps[small].round(9), sizes[small].round(9)))]
+        if (near := gaps[small] < smallest[small]).any():
+            small = small[near]
+        else:
+            # These are far from their targets, and small only for sharing the turnover or the cash. Fewer will share.
+            buying = weights[small] > held[small]
+            small = small[buying == buying[0]]
+            small = small[: (len(small) + 1) // 2]
         # Pinning only the smaller half, when all cannot be pinned, gathers a needed trade into few orders.
-        small = small[np.argsort(sizes[small].round(9), kind="stable")]
         while (trial := _pinned(programme, small, held[small])).breach(tried := trial.nearest()) > allowed:
             if len(small) == 1:
                 break
@@ -77,8 +113,8 @@ def drop_small_trades(programme: Programme, weights: Array, band: float, min_ord
         else:
             programme, weights = trial, tried
             continue
-        settled[small] = True
-        if sizes[small[0]] < min_order - ROUNDING:
+        needed[small] = True
+        if sizes[small] < min_order[small] - ROUNDING:
             end = (held + np.sign(weights - held) * min_order).clip(min=0)[small]
             fits = programme.least[small] <= end <= programme.most[small]
             grown = _pinned(programme, small, end) if fits else trial
@@ -86,15 +122,12 @@ def drop_small_trades(programme: Programme, weights: Array, band: float, min_ord
             allowed = programme.breach(weights) + ROUNDING
 
 
-def _largest(weights: Array, programme: Programme) -> Mask:
-    """What cannot be sold down to 5%, and then the largest weights over 5% that fit within 40%."""
-    stuck = programme.least > UCITS_SMALL
-    order = np.lexsort((-programme.held, -weights.round(6), ~stuck))
-    fits = (weights[order].cumsum() <= UCITS_LARGE_TOTAL + ROUNDING)[order.argsort()]
-    return np.asarray(stuck | (fits & (weights > UCITS_SMALL)))
+def _ranks(*keys: Array | Mask) -> NDArray[np.intp]:
+    """Each asset's place from 0, highest first, by the first key and then the next. Ties keep their order."""
+    return np.lexsort([-key.astype(float) for key in reversed(keys)]).argsort()
 
 
-def _pinned(programme: Programme, assets: np.ndarray, weights: Array) -> Programme:
+def _pinned(programme: Programme, assets: NDArray[np.intp], weights: Array) -> Programme:
     least, most = programme.least.copy(), programme.most.copy()
     least[assets] = most[assets] = weights
     return replace(programme, least=least, most=most)

@@ -66,7 +66,8 @@ def check_run(seed):
             assert max(shares.clip(lower=0).sum(), -shares.clip(upper=0).sum()) <= (mandate.max_turnover or 1) + NEAR
         # Under UCITS, one purchase can need a small sale to make room for it.
         if was_within and not mandate.ucits:
-            assert (shares.abs() >= mandate.no_trade_band - NEAR)[(shares != 0) & (amounts.loc[day] > 0)].all()
+            drifted = (shares != 0) & (amounts.loc[day] > 0) & (before.loc[day] > 0)
+            assert (shares.abs() >= mandate.no_trade_band - NEAR)[drifted].all() or not always_free
 
 
 @pytest.mark.parametrize("ten", range(6))

@@ -75,3 +75,14 @@ def test_too_little_history_is_refused():
         evaluate(random_walks(400), start=50)
     with pytest.raises(InputError, match="after the last price"):
         walk_forward(Panel.from_frames(random_walks()), Direct, Training(), date(2030, 1, 1))
+
+
+def test_a_lead_that_comes_from_the_prior_is_said_to_and_is_not_called_equal_weight():
+    prices, stormy = random_walks(3000), np.arange(3000) % 500 > 460
+    storms = stormy * np.random.default_rng(1).normal(-0.02, 0.03, 3000)
+    panel = Panel.from_frames(prices.mul(np.exp(np.cumsum(storms - storms.mean())), axis=0))
+    evidence = study(
+        panel, Direct.fit(panel.rows(slice(1000)), Training(options={"updates": 1})), Training(), 999
+    ).evidence
+    assert (evidence.verdict, evidence.in_effect_equal_weight) == ("beats_baseline", False)
+    assert evidence.summary.endswith("and used nothing that it learned.")

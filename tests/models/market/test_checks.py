@@ -84,12 +84,24 @@ AB = {"symbols": ["A", "B"]}
         ({"no_trade_band": 0.02}, ["buy 20 A 10"], ["buy 19 A 10"], "no_trade_band"),
         ({"no_trade_band": 0.02, "bounds": {"C": {"max": 0.195}}}, ["sell 6 C 10"], ["sell 6 C 10", "sell 6 A 10"],
          "no_trade_band"),
+        ({"bounds": {"C": {"min": 0.1}}, "min_order": 1000}, ["sell 100 C 10"], ["sell 200 C 10"], "min_weight"),
+        ({"max_turnover": 0.05, "max_cash": 0.1999, "max_assets": 3}, ["buy 1 A 10"], ["sell 200 C 10", "buy 200 D 10"],
+         "turnover"),
+        ({"min_cash": 0.3}, ["sell 101 A 10"], [], "min_cash"),
         ({"max_cash": 0.1}, ["buy 99 D 10"], ["buy 96 D 10"], "max_cash"),
     ],
 )  # fmt: skip
 def test_each_limit_passes_at_its_edge_and_fails_beyond_it(limits, good, bad, name):
     assert failed(*good, book=SPREAD, **limits) == []
     assert failed(*bad, book=SPREAD, **limits) == [name]
+
+
+def test_neither_a_dear_lot_that_is_not_traded_nor_a_tiny_breach_excuses_much():
+    book = book_of(100, {"A": 500, "B": 480, "C": 10}, A=10, B=10, C=10, COIN=6000)
+    assert failed("sell 400 A 10", book=book, max_cash=0.02, restricted=["COIN"]) == ["max_cash"]
+    for limits in ({"min_cash": 0.011}, {"max_assets": 2}):
+        assert failed("sell 10 C 10", book=book, max_turnover=0.005, **limits) == ["turnover"] * ("min_cash" in limits)
+        assert failed("sell 10 C 10", "sell 400 A 10", book=book, max_turnover=0.05, **limits) == ["turnover"]
 
 
 def test_ucits_counts_only_the_assets_over_five_percent():

@@ -42,7 +42,7 @@ def rebalances(seed):
         wish = torch.tensor(rng.dirichlet(np.full(count, rng.choice([0.3, 3, 1e9])))) * usable
         wish = wish / wish.sum().clamp(min=1e-300) * rng.choice([1, 1, 0.6])
         holdings = torch.tensor(list(book.weights.values()), dtype=torch.float64)
-        target = Limits(mandate, symbols).project(wish, holdings, usable, priced, Size.of(book, mandate))
+        target = Limits(mandate, symbols, terms).project(wish, holdings, usable, priced, Size.of(book, mandate))
         target = dict(zip(symbols, target.tolist(), strict=True))
         orders = size_orders(book, target, mandate, tariff.at(-1))
         yield Case(book, orders, mandate, terms, book.as_of, weekends_trade=False), target

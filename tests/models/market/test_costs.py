@@ -83,6 +83,18 @@ def test_an_order_is_capped_by_volume_where_that_is_known():
     assert "No volume is known, so there is no impact and no volume cap: B." in done.evidence.notes
 
 
+def test_the_last_known_volume_still_caps_an_asset_that_has_stopped_trading():
+    panel = Panel.from_frames(table(A=[10] * 300), volume=table(A=[100] * 30 + [0] * 270))
+    terms = Terms(max_volume_share=0.2)
+    assert Tariff(panel, terms).capacity_at(-1) == Tariff.latest(panel, terms).capacity_at(-1) == pytest.approx([200])
+
+
+def test_no_trade_is_smaller_than_its_own_commission_and_idle_cash_is_noted():
+    done = study(panel_of(A=[10] * 3, B=[10] * 3), EqualWeight(), Training(Terms(min_commission=15), capital=20))
+    assert done.run.values.tolist() == [1, 1, 1]
+    assert done.evidence.notes == ["The limits keep 100% in cash, even at equal weight."]
+
+
 def test_cash_compounds_by_the_calendar_and_so_does_a_delisted_asset_once_it_is_cash():
     panel = panel_of("D", A=[10, 10, *[None] * 364], B=[5] * 366)
     values = run(panel, cash_rate=0.05, delay=0).values
@@ -100,7 +112,7 @@ def test_sitting_in_cash_that_earns_is_not_taken_for_skill():
 
 def test_costs_that_would_eat_the_portfolio_are_refused():
     with pytest.raises(InputError, match="costs took over half of the portfolio on 2024-01-03"):
-        run(panel_of(A=[10] * 3, B=[10] * 3), capital=20, min_commission=15)
+        run(panel_of(A=[10] * 3), capital=20, min_commission=15)
 
 
 def test_an_override_for_an_unknown_symbol_is_refused():

@@ -86,8 +86,8 @@ THIRDS = [0.4, 0.3, 0.3]
         ([0.5, 0.3, 0.2], None, {"max_assets": 2}, [0.6, 0.4, 0]),
         ([1 / 3] * 3, [0, 0.5, 0.5], {"max_assets": 2}, [0, 0.5, 0.5]),
         ([0.5, 0.3, 0.2], None, {"max_assets": 2, "groups": group("C", min=0.1)}, [0.65, 0, 0.35]),
-        ([0.5, 0.5, 0], [0.5, 0, 0.5], {"max_assets": 2, "max_turnover": 0.1}, [0.6, 0, 0.4]),
-        ([0.45, 0.29, 0.26], THIRDS, {"no_trade_band": 0.02}, [0.445, 0.3, 0.255]),
+        ([0.5, 0.5, 0], [0.5, 0, 0.5], {"max_assets": 2, "max_turnover": 0.1}, [0.5, 0, 0.4]),
+        ([0.45, 0.29, 0.26], THIRDS, {"no_trade_band": 0.02}, [0.44, 0.3, 0.26]),
         ([0.41, 0.3, 0.29], THIRDS, {"min_order": 20}, THIRDS),
         ([0.5, 0.5, 0], [0.49, 0.5, 0.01], {"min_order": 20}, [0.49, 0.5, 0]),
     ],
@@ -105,6 +105,43 @@ def test_the_turnover_cap_and_the_band_yield_to_a_breach_and_no_further():
 def test_a_small_breach_is_cured_by_few_orders_of_the_smallest_size():
     target = np.array(projected([0.05] * 20, [0.05] * 20, min_cash=0.02, min_order=10).expected)
     assert sorted(target.round(6)) == [0.04] * 2 + [0.05] * 18
+
+
+def path_to(wish, holdings, steps, **limits):
+    path = [holdings]
+    for _ in range(steps):
+        path.append(projected(wish, path[-1], **limits).expected)
+    return np.array(path)
+
+
+def test_a_limit_on_order_size_buys_nothing_that_is_not_wanted():
+    path = path_to([0.5, 0.5, 0, 0], [0] * 4, 5, max_order=100)
+    np.testing.assert_allclose(path, np.outer(np.arange(6) / 10, [1, 1, 0, 0]), atol=1e-6)
+
+
+@pytest.mark.parametrize("least", [{"no_trade_band": 0.01}, {"min_order": 10}])
+def test_a_turnover_cap_is_gathered_into_orders_that_are_large_enough(least):
+    path = path_to([0.05] * 20, [0] * 20, 12, max_turnover=0.1, **least)
+    np.testing.assert_allclose(path.sum(axis=1)[:9], np.arange(9) / 10, atol=1e-6)
+    assert path[-1].min() > 0.05 - 0.01
+
+
+def test_holdings_are_swapped_one_at_a_time_under_a_turnover_cap():
+    path = path_to([0] * 4 + [0.25] * 4, [0.25] * 4 + [0] * 4, 16, max_assets=4, max_turnover=0.1)
+    assert (path > 0).sum(axis=1).max() == 4
+    assert path.sum(axis=1).min() > 1 - 2 * 0.25
+    np.testing.assert_allclose(path[-1], [0] * 4 + [0.25] * 4, atol=1e-6)
+
+
+def test_a_choice_among_equals_is_not_made_anew_each_time():
+    path = path_to([0.05] * 20, [0] * 20, 3, ucits=True, max_assets=16)
+    assert path[1].sum() == pytest.approx(1)
+    np.testing.assert_allclose(path[2:], path[1:-1], atol=1e-6)
+
+
+def test_a_tiny_ucits_breach_takes_a_tiny_trade():
+    held = [0.08002] * 5 + [0.03999] * 15
+    assert np.abs(np.array(projected(held, held, ucits=True).expected) - held).sum() < 3e-4
 
 
 def test_an_odd_remainder_takes_no_place_among_the_assets_held():

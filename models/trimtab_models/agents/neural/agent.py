@@ -7,13 +7,14 @@ earn on the blocks that they never saw sets how far their average is trusted. Wi
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from pydantic import BaseModel, Field
 from torch import Tensor
 
 from trimtab_models.agents.devices import one_thread
 from trimtab_models.agents.features import VERSION, FeatureSet, outside
-from trimtab_models.agents.neural.arena import FEWEST_BLOCK_DECISIONS, Arena, trainable_rows
+from trimtab_models.agents.neural.arena import FEWEST_BLOCK_DECISIONS, Arena, trainable
 from trimtab_models.agents.neural.encoders import ENCODERS, Layers
 from trimtab_models.agents.neural.network import Actor, Aim, Trust, aim_of, approach
 from trimtab_models.agents.neural.observation import observation_of
@@ -63,8 +64,14 @@ class NeuralAgent(Policy):
     def rows_needed(cls, panel: Panel, terms: Terms) -> int:
         # The calendar's periods are uneven, and those at both ends are cut short.
         decisions = FEWEST_BLOCK_DECISIONS * cls.trainer.settings.folds + 3
-        first = trainable_rows(panel, FeatureSet(panel.periods_per_year)).start
-        return first + terms.delay + decisions * stride_of(panel.periods_per_year, terms.rebalance)
+        needed = terms.delay + decisions * stride_of(panel.periods_per_year, terms.rebalance)
+        features = FeatureSet(panel.periods_per_year)
+        ready = np.flatnonzero(trainable(panel, features))
+        return (
+            int(ready[needed - 1]) + 1
+            if len(ready) >= needed
+            else max(len(panel), features.warm_up) + needed - len(ready)
+        )
 
     @classmethod
     @one_thread()
@@ -72,13 +79,14 @@ class NeuralAgent(Policy):
         options = cls.options.of(training)
         require_one_rhythm(panel.dates)
         if len(panel) < (needed := cls.rows_needed(panel, training.terms)):
-            why = f", counting from where the signals start: {some(panel.signals)}" * bool(panel.signals)
+            why = f", counting only those with the signals {some(panel.signals)}" * bool(panel.signals)
             raise InputError(f"{cls.name} needs {needed} rows of prices to train on, and has {len(panel)}{why}")
-        if options.timing is None:
-            options = options.model_copy(update={"timing": bool(panel.signals) or len(panel.symbols) == 1})
         features = FeatureSet.for_training(
             panel, ENCODERS[options.encoder].reads_path, options.prior == "volatility-managed"
         )
+        panel = panel.with_signals({name: panel.signals[name] for name in features.signals})
+        if options.timing is None:
+            options = options.model_copy(update={"timing": bool(panel.signals) or len(panel.symbols) == 1})
         trainer = cls.trainer(Arena(panel, features, training, cls.trainer.settings), options)
         trainer.train(progress)
         trust, t = trainer.judge()
@@ -100,6 +108,12 @@ class NeuralAgent(Policy):
         return list(self.features.signals)
 
     @property
+    def prior(self) -> Policy | None:
+        if not self.features.manages_volatility:
+            return None
+        return type(self)(self.tensors, self.config | {"selection_trust": 0, "timing_trust": 0})
+
+    @property
     def summary(self) -> str:
         fitted, managed = self.fitted, ", with up to half in cash while the market is unusually volatile"
         parts = {"choice of assets": (fitted.selection_trust, fitted.selection_t)}
@@ -111,7 +125,8 @@ class NeuralAgent(Policy):
             for part, (trust, t) in parts.items()
         )
         verb = "starts from" if any(self.trust) else "holds"
-        return f"It {verb} equal weight{managed * self.features.manages_volatility}.{''.join(findings)}"
+        reads = f" Its signals are {some(self.signals, 10)}." if self.signals else ""
+        return f"It {verb} equal weight{managed * self.features.manages_volatility}.{''.join(findings)}{reads}"
 
     @torch.no_grad()
     def prepare(self, history: Panel, rows: Tensor) -> Prepared:
@@ -123,7 +138,10 @@ class NeuralAgent(Policy):
             [self.actor(seen.on_rows(piece.expand(len(self.actor.rate), -1))).mean(0) for piece in pieces]
         )
         unfamiliar = outside(features, self.tensors["extremes"])
-        return Prepared(features.usable, unfamiliar, aim_of(actions, seen, self.trust), features.lacking)
+        if not any(self.trust):
+            # Nothing that it does depends on them, and a fallback would buy back its cash in the middle of a storm.
+            unfamiliar[..., self.features.signal_columns] = False
+        return Prepared(features.usable, unfamiliar.any(-1), aim_of(actions, seen, self.trust), features.lacking)
 
     def act(self, prepared: Prepared, holdings: Tensor) -> Tensor:
         return approach(Aim._make(prepared.inputs), holdings)

@@ -72,46 +72,55 @@ class Arena:
         self.per_year = panel.periods_per_year / self.stride
         self.limits = SmoothLimits(training.mandate, panel.symbols, self.device, torch.float32)
         self.episodes = min(256, max(8, settings.batch_assets // len(panel.symbols)))
-        # Prices look alike on any day, so episodes may be shifted off the calendar. A signal's age matters.
-        self.phases = 1 if panel.signals else self.stride
 
-        trainable, rng = trainable_rows(panel, features), np.random.default_rng(training.seed)
-        rows = panel.schedule(training.terms.rebalance, self.delay)[0]
-        rows = rows[(rows >= trainable.start) & (rows + self.delay + self.phases <= trainable.stop)]
-        if len(rows) < (needed := FEWEST_BLOCK_DECISIONS * settings.folds):
-            raise InputError(f"training needs {needed} decisions with prices and signals, and there are {len(rows)}")
-        self.blocks = rows[len(rows) % settings.folds :].reshape(settings.folds, -1)
+        # Decisions, shifts and delays are all counted in rows on which the market is open.
+        ready, open_rows = trainable(panel, features), panel.full_rows
+        places = np.searchsorted(open_rows, panel.schedule(training.terms.rebalance, self.delay)[0])
+        # Prices look alike on any day, so episodes may be shifted off the calendar. A signal's age matters.
+        self.phases = 1 if panel.signals or len(places) < 2 else int(np.median(np.diff(places)))
+        reach = self.delay + self.phases
+        places = places[ready[open_rows[places]] & (places + reach <= len(open_rows))]
+        if len(places) < (needed := FEWEST_BLOCK_DECISIONS * settings.folds):
+            raise InputError(f"training needs {needed} decisions with prices and signals, and there are {len(places)}")
+        self.blocks = places[len(places) % settings.folds :].reshape(settings.folds, -1)
         self.steps = min(settings.steps, self.blocks.shape[1] - 1)
+
         # The rows whose returns test each fold.
-        pools = [range(block[0] + self.delay + 1, block[-1] + self.delay + self.phases) for block in self.blocks]
-        wide = widen(panel, pools, int(settings.made_up * len(pools[0])), rng)
+        pools = [range(open_rows[b[0] + self.delay] + 1, open_rows[b[-1] + reach - 1] + 1) for b in self.blocks]
+        wide = widen(panel, pools, int(settings.made_up * len(pools[0])), rng := np.random.default_rng(training.seed))
         self.sources, self.market = wide.sources, Market(wide.panel, training.terms, self.device, torch.float32)
         self._observe(wide, features)
-        self._warm_up_moments(trainable.start)
-        rows = np.flatnonzero(np.isin(wide.sources, rows)[: -self.phases - self.delay])
-        starts = [rng.choice(self._starts_outside(pool, rows), STARTS_PER_FOLD) for pool in pools]
-        self.decision_rows, self.starts = (torch.tensor(np.array(x), device=self.device) for x in (rows, starts))
+        self._warm_up_moments(int(ready.argmax()))
+        decided, open_rows = open_rows[places], np.flatnonzero(np.isin(wide.sources, open_rows))
+        places = np.flatnonzero(np.isin(wide.sources[open_rows], decided)[:-reach])
+        earned = open_rows[places[: 1 - self.steps] + self.delay], open_rows[places[self.steps - 1 :] + reach]
+        starts = [rng.choice(self._starts_outside(pool, *earned), STARTS_PER_FOLD) for pool in pools]
+        self.open_rows, self.places, self.starts = (
+            torch.tensor(np.array(each), device=self.device) for each in (open_rows, places, starts)
+        )
 
     def draw(self) -> Episodes:
         """A batch in which each episode has its own dates, costs, delay and opening holdings."""
         shape = (1, self.settings.folds, self.episodes)
         starts = self.starts.gather(1, self.below(STARTS_PER_FOLD, *shape[1:]))
         steps = torch.arange(self.steps, device=self.device).view(-1, 1, 1, 1)
-        rows = self.decision_rows[starts + steps] + self.below(self.phases, *shape)
+        places = self.places[starts + steps] + self.below(self.phases, *shape)
+        rows = self.open_rows[places]
         late = self.uniform(*shape) < self.settings.late_share
         seen = self.seen.on_rows(rows)
         stray = self.normal(*seen.prior.shape[1:]).exp() * seen.prior[0]
         stray = stray / stray.sum(-1, keepdim=True).clamp(min=1e-12) * self.uniform(*shape, 1) ** 0.25
         least, most = self.settings.cost_factors
         factor = least * (most / least) ** self.uniform(*shape, 1)
-        schedule = Schedule.on_rows(rows, rows + self.delay + late, self.delay + 1)
+        schedule = Schedule.on_rows(rows, self.open_rows[places + self.delay + late], self.delay + 1)
         return Episodes(schedule, seen, stray, self.uniform(*shape, 1).square(), factor)
 
     def held_back(self) -> Episodes:
         """Each fold's own block on the stated terms, in each phase, opening on the first aim."""
-        rows = torch.tensor(self.blocks.T[:, None, :, None] + np.arange(self.phases), device=self.device)
+        places = torch.tensor(self.blocks.T[:, None, :, None] + np.arange(self.phases), device=self.device)
+        rows = self.open_rows[places]
         seen = self.seen.on_rows(rows)
-        schedule = Schedule.on_rows(rows, rows + self.delay, self.delay)
+        schedule = Schedule.on_rows(rows, self.open_rows[places + self.delay], self.delay)
         return Episodes(schedule, seen, seen.prior[0], torch.zeros_like(seen.prior[0, ..., :1]))
 
     def aim(self, actions: Tensor, seen: Observation, trust: Trust) -> Aim:
@@ -157,10 +166,9 @@ class Arena:
         self.seen = Observation._make(torch.cat(parts) for parts in zip(*pieces, strict=True))
         self.extremes = torch.stack([torch.stack(ranges)[:, 0].amin(0), torch.stack(ranges)[:, 1].amax(0)])
 
-    def _starts_outside(self, pool: range, rows: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The places in `rows` from which an episode earns none of the pool's returns, in any phase, even if late."""
+    def _starts_outside(self, pool: range, first: NDArray[np.intp], last: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The episodes that earn none of the pool's returns, given each one's earliest fill and its latest."""
         banned = np.cumsum((self.sources >= pool.start) & (self.sources < pool.stop))
-        first, last = rows[: 1 - self.steps] + self.delay, rows[self.steps - 1 :] + self.delay + self.phases
         return np.flatnonzero(banned[first] == banned[last])
 
     def _warm_up_moments(self, first: int) -> None:
@@ -177,10 +185,7 @@ class Arena:
         self.moments[1] = self.moments[1].maximum(self.moments[0].square() + 0.1)
 
 
-def trainable_rows(panel: Panel, features: FeatureSet) -> range:
-    """From the first row on which an asset is usable and no signal is missing, to the last."""
+def trainable(panel: Panel, features: FeatureSet) -> NDArray[np.bool_]:
+    """(rows,) some asset has enough history, and no signal is missing."""
     ready = ((~np.isnan(panel.growth)).cumsum(axis=0) >= features.warm_up).any(axis=1)
-    for name in panel.signals:
-        ready &= ~panel.signal(name).missing
-    rows = np.flatnonzero(ready)
-    return range(rows[0], rows[-1] + 1) if len(rows) else range(max(len(panel), features.warm_up), 0)
+    return np.asarray(np.logical_and.reduce([ready, *(~panel.signal(name).missing for name in panel.signals)]))

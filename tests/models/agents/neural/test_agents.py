@@ -19,6 +19,7 @@ from trimtab_models.agents.neural.network import Trust
 from trimtab_models.agents.policy import Training
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.backtest import backtest
+from trimtab_models.evidence.walk_forward import walk_forward
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.terms import Terms
 from trimtab_models.prices.panel import Panel
@@ -188,8 +189,27 @@ def test_a_signal_that_is_absent_stale_or_in_other_units_is_a_fault(informed):
 
 def test_a_signal_that_starts_late_puts_off_training():
     late = with_forecast(0, lag_days=1, rows=slice(-10, None))
-    with pytest.raises(InputError, match="has 1500, counting from where the signals start"):
+    with pytest.raises(InputError, match="has 1500, counting only those with the signals forecast"):
         Direct.fit(late, Training())
+
+
+@pytest.mark.parametrize("flaw", ["constant at first", "a long hole"])
+def test_an_awkward_signal_is_walked_forward(flaw):
+    prices = random_walks(600)
+    values = pd.Series(np.random.default_rng(0).normal(size=600), prices.index)
+    values = values.where(np.arange(600) > 300, 1) if flaw == "constant at first" else values.drop(values.index[90:300])
+    panel = Panel.from_frames(prices).with_signals({"s": Signal.from_frame(values, 1)})
+    assert walk_forward(panel, Direct, Training(options=QUICK)).evidence.fallbacks == {}
+
+
+def test_neither_an_ignored_signal_nor_a_new_listing_changes_what_the_prior_holds():
+    prices = random_walks(900, seed=3)
+    calm = Signal.from_frame(prices["A"] / prices["A"].shift(), lag_days=1)
+    policy = Direct.fit(Panel.from_frames(prices).with_signals({"s": calm}), Training(options=QUICK))
+    prices["NEW"] = np.append([np.nan] * 870, 10 * 1.3 ** (np.arange(30) % 2))
+    wild = Signal.from_frame(prices["A"], lag_days=1)
+    assert policy.trust == (0, 0)
+    assert list(target(policy, Panel.from_frames(prices).with_signals({"s": wild})).values()) == [0.25] * 4 + [0]
 
 
 def test_a_damaged_or_foreign_policy_is_refused(agent):

@@ -121,3 +121,10 @@ def test_with_a_signal_episodes_decide_on_the_same_days_as_the_portfolio():
     for arena, days in ((arena_for(panel), {0}), (arena_for(), {0, 1, 2, 3, 4})):
         for episodes in (arena.draw(), arena.held_back()):
             assert set(PRICES.index[arena.sources[episodes.schedule.decisions.flatten()]].day_of_week) == days
+
+
+def test_no_episode_trades_while_only_a_coin_has_a_price():
+    prices = PRICES.asfreq("D").assign(COIN=lambda frame: frame["A"].interpolate())
+    arena = arena_for(Panel.from_frames(prices), FeatureSet(365))
+    for schedule in (arena.draw().schedule, arena.held_back().schedule):
+        assert arena.market.priced[schedule.anchors].all()
