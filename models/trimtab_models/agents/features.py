@@ -132,6 +132,6 @@ def extremes(features: Features) -> Tensor:
 
 
 def outside(features: Features, seen: Tensor) -> Tensor:
-    """(rows, assets, features): the usable assets' inputs that are beyond the `extremes` seen by half their distance."""
+    """(rows, assets, features): usable assets' inputs that are beyond the `extremes` seen by half their distance."""
     margin = (seen[1] - seen[0]) / 2 + 0.05
     return ((features.values < seen[0] - margin) | (features.values > seen[1] + margin)) & features.usable[..., None]

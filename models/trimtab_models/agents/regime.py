@@ -205,7 +205,7 @@ class Regime(Policy):
 
         limits = SmoothLimits(training.mandate, panel.symbols)
         calm_up_to = float(view.market_volatility[1:-1][judged].median())
-        rewards = replay(panel, training, rows, fills, view.mixes(limits), part(progress, 0, 0.8))
+        rewards = replay(panel, training, rows, fills, view.mixes_within(limits), part(progress, 0, 0.8))
         record = Record(view.regimes(calm_up_to)[1:-1][judged].numpy(), rewards[judged.numpy()])
         moves, (gains, errors) = record.best_moves(options, training), record.gains()
         per_year = 365.25 * (len(rows) - 1) / (panel.day(int(rows[-1])) - panel.day(int(rows[0]))).days
@@ -263,12 +263,14 @@ class Regime(Policy):
         limits = SmoothLimits(fitted.mandate, history.symbols)
         view = View.of(history, rows, fitted.periods_per_year)
         next_mix = torch.tensor([rule.next_mix for rule in fitted.rules])[view.regimes(fitted.calm_up_to)]
-        return Prepared(view.usable, view.outside(fitted.familiar), (view.mixes(limits) / limits.most, next_mix))
+        return Prepared(
+            view.usable, view.outside(fitted.familiar), (view.mixes, view.mixes_within(limits) / limits.most, next_mix)
+        )
 
     def act(self, prepared: Prepared, holdings: Tensor) -> Tensor:
         """The mix held is taken to be the one that the least trading would reach, and the first of any that tie."""
-        mixes, next_mix = prepared.inputs
-        distances = (mixes - holdings[..., None, :]).abs().sum(-1)
+        mixes, as_held, next_mix = prepared.inputs
+        distances = (as_held - holdings[..., None, :]).abs().sum(-1)
         # A book that is nearest to all cash has no mix to keep, so it reads the row of equal weight.
         distances[..., EQUAL] = distances[..., EQUAL].minimum(holdings.sum(-1))
         held = (distances <= distances.amin(-1, keepdim=True) + 1e-9).int().argmax(-1, keepdim=True)

@@ -67,8 +67,13 @@ class View(NamedTuple):
         """(rows,) places in `REGIMES`."""
         return 2 * (self.market_volatility > calm_up_to) + (self.market_trend < 0)
 
-    def mixes(self, limits: SmoothLimits) -> Tensor:
-        """(rows, mixes, assets) shares of the portfolio, within the limits."""
+    def mixes_within(self, limits: SmoothLimits) -> Tensor:
+        """What each mix becomes, as shares of the whole portfolio."""
+        return limits(mixes := self.mixes, self.usable[:, None].expand_as(mixes))
+
+    @property
+    def mixes(self) -> Tensor:
+        """(rows, mixes, assets)"""
 
         def lower_half(scores: Tensor) -> Tensor:
             """Ties are all in, so that an asset's place in the file cannot matter."""
@@ -76,8 +81,7 @@ class View(NamedTuple):
 
         equal = equal_weights(self.usable)
         tilts = [equal_weights(lower_half(scores)) for scores in (self.volatility, -self.trend)]
-        mixes = torch.stack([equal, *tilts, equal / 2], -2)
-        return limits(mixes, self.usable[:, None].expand_as(mixes))
+        return torch.stack([equal, *tilts, equal / 2], -2)
 
     @property
     def familiar(self) -> Familiar:

@@ -115,7 +115,7 @@ def study(
         start=panel.day(start),
         end=panel.day(-1),
         assets=len(panel.symbols),
-        notes=notes_on(panel) + _notes_on_trading(panel, training, equal),
+        notes=notes_on(panel) + _notes_on_trading(panel, training, equal, baselines[BuyAndHold.name]),
         terms=training.terms,
         capital=training.capital,
         metrics=run.metrics,
@@ -128,10 +128,12 @@ def study(
     return Study(evidence, run, Curves(dates=panel.dates[start:].tolist(), values=values))
 
 
-def _notes_on_trading(panel: Panel, training: Training, equal: Run) -> list[str]:
+def _notes_on_trading(panel: Panel, training: Training, equal: Run, held: Run) -> list[str]:
     notes = Tariff(panel, training.terms).notes
     if len(invested := equal.weights.iloc[training.terms.delay :].sum(axis=1)):
         notes += idle_cash_notes(invested.median(), training.mandate)
+        if (bought := held.weights.iloc[training.terms.delay].sum()) < invested.median() - 0.1:
+            notes.append(f"Buy-and-hold trades once, and could place only {bought:.0%} of the capital then.")
     try:
         require_feasible(training.mandate, panel.symbols)
     except InputError as error:

@@ -5,6 +5,7 @@ price, it may miss floors, the turnover cap, and the wanted total.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import clarabel
@@ -49,9 +50,9 @@ class Programme:
 
     def breach(self, weights: Array) -> float:
         """How far the weights are outside the ranges."""
-        sums = self.rows @ weights
-        short = (self.floors - sums).clip(min=0).sum() + (self.own_floors - weights).clip(min=0).sum()
-        return float(short + CAP_WEIGHT * (sums - self.caps).clip(min=0).sum())
+        rows, floors, prices = self._floors
+        over = (self.rows @ weights - self.caps).clip(min=0).sum()
+        return float(prices @ (floors - rows @ weights).clip(min=0) + CAP_WEIGHT * over)
 
     def strain(self, weights: Array) -> float:
         """The price of all that the weights miss."""
@@ -91,15 +92,20 @@ class Programme:
         trades = weights - self.held
         return max(0.0, float(max(trades.clip(min=0).sum(), -trades.clip(max=0).sum())) - self.turnover)
 
+    @cached_property
+    def _floors(self) -> tuple[Array, Array, Array]:
+        """The rows that have a floor, the floors, and their weights. One that holds is not given up to mend another."""
+        own = np.flatnonzero(self.own_floors)
+        rows = np.vstack([self.rows[self.floors > 0], own[:, None] == np.arange(len(self.held))])
+        floors = np.concatenate([self.floors[self.floors > 0], self.own_floors[own]])
+        return rows, floors, np.where(rows @ self.held > floors - ROUNDING, CAP_WEIGHT / 2, 1.0)
+
     def _model(self) -> "_Model":
-        model, ones, own = _Model(), np.ones(len(self.held)), self.own_floors > 0
+        model, ones, (rows, floors, prices) = _Model(), np.ones(len(self.held)), self._floors
         model.variables(0 * ones, low=self.least)
         model.require(self.most, (0, ones))
         model.require(np.maximum(self.caps, self.rows @ self.least), (0, self.rows))
-        rows = np.vstack([self.rows[self.floors > 0], np.flatnonzero(own)[:, None] == np.arange(len(ones))])
-        floors = np.concatenate([self.floors[self.floors > 0], self.own_floors[own]])
-        # A floor that holds now is not given up to mend another.
-        short = model.variables(FLOOR_PRICE * (1 + 4 * (rows @ self.held > floors - ROUNDING)))
+        short = model.variables(FLOOR_PRICE * prices)
         model.require(-floors, (0, -rows), (short, -np.ones(len(floors))))
         if self.turnover < 1:
             buys, over = model.variables(0 * ones), model.variables(np.array([TURNOVER_PRICE]))

@@ -160,9 +160,12 @@ def test_volatility_and_trend_pick_the_regime(agent, drift, swing, regime):
     assert decision(by_regime, prices).target.tolist() == FOUR_MIXES[regime]
 
 
-def test_mixes_are_under_the_cap_that_it_was_trained_for():
+def test_its_mixes_meet_the_mandate_in_the_shared_projection_alone():
     policy = with_moves(Regime.fit(PANEL, Training(mandate=Mandate(max_weight=0.4))), [MOMENTUM] * 4)
-    assert decision(policy, FOUR).target.tolist() == pytest.approx([0.4, 0.1, 0.4, 0.1])
+    assert decision(policy, FOUR).target.tolist() == [0.5, 0, 0.5, 0]
+    assert decision(policy, FOUR, mandate=Mandate(max_weight=0.4)).target.tolist() == pytest.approx(
+        [0.4, 0.1, 0.4, 0.1]
+    )
 
 
 def test_weights_follow_the_asset_and_not_its_place_even_in_a_tie(agent):

@@ -81,6 +81,8 @@ def test_an_order_is_capped_by_volume_where_that_is_known():
     done = study(panel, EqualWeight(), training)
     assert done.run.weights["A"].tolist() == pytest.approx([0, 0.2, 0.4, 0.5])
     assert "No volume is known, so there is no impact and no volume cap: B." in done.evidence.notes
+    slow = study(panel.select("A"), EqualWeight(), training).evidence.notes
+    assert "Buy-and-hold trades once, and could place only 20% of the capital then." in slow
 
 
 def test_the_last_known_volume_still_caps_an_asset_that_has_stopped_trading():

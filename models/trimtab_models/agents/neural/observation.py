@@ -29,7 +29,7 @@ class Observation(NamedTuple):
         return Observation._make(part[index] for part in self)
 
     def on_rows(self, rows: Tensor) -> "Observation":
-        return Observation._make(part.index_select(0, rows.flatten()).unflatten(0, rows.shape) for part in self)
+        return Observation._make(torch.unflatten(part.index_select(0, rows.flatten()), 0, rows.shape) for part in self)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Observation":
         return Observation._make(part.to(device, dtype if part.is_floating_point() else None) for part in self)
