@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench peers
 
 install: .venv/installed
 
@@ -26,3 +26,8 @@ lint: install
 bench: install
 	$(VENV)/python benchmarks/speed.py
 	$(VENV)/python benchmarks/learning.py
+
+peers: install
+	$(VENV)/python -m pip install --constraint constraints.txt --editable '.[bench]'
+	$(VENV)/python benchmarks/parity.py
+	$(VENV)/python benchmarks/outside.py

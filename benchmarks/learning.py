@@ -38,7 +38,7 @@ def report(agent: str, signal: float, seeds: range) -> None:
 if __name__ == "__main__":
     for agent in sys.argv[1:] or ["direct", "ppo", "a2c", "sac", "omega", "regime"]:
         for signal in (0.12, 0.06, 0.0):
-            report(agent, signal, range(100, 105))
+            report(agent, signal, range(100, 110 if agent == "direct" else 103))
         if agent == "direct":
             found = walk_forward(Panel.from_frames(load_sp500_dataset()), policy_class(agent), Training()).evidence
             print(f"direct, 20 US stocks: {found.sharpe_difference}, {found.verdict}", flush=True)
