@@ -114,6 +114,10 @@ def test_an_update_is_fit_for_a_cuda_graph(name, encoder):
     host = ("_local_scalar_dense", "lift_fresh", "nonzero", "masked_select", "equal", "is_nonzero")
     assert [name for name, _, by_mask in traces[2] if by_mask or name.split(".")[0] in host] == []
     assert trainer.actor_optimiser.param_groups[0]["lr"] is trainer.rates[0][0]
+    # A tensor made without naming its device would land on this one, which holds no data and mixes with no other.
+    with torch.device("meta"):
+        trainer.update()
+    assert all(parameter.isfinite().all() for parameter in trainer.actor.parameters())
 
 
 def test_with_a_signal_episodes_decide_on_the_same_days_as_the_portfolio():
