@@ -1,6 +1,6 @@
 """Connections, transactions and locks.
 
-A request commits once. It locks the portfolio first, then the dataset, and the audit chain last.
+A request commits once. It locks the portfolio first, then the dataset, then the halts, and the audit chain last.
 """
 
 import sqlite3
@@ -60,10 +60,11 @@ def fetch(session: Session, table: type[Row], key: str, *, lock: bool = False) -
     return row
 
 
-def take_turn(session: Session, name: str) -> None:
+def take_turn(session: Session, name: str, *, shared: bool = False) -> None:
     """Hold a named lock until the transaction ends. A SQLite writer already holds the whole database."""
     if session.get_bind().dialect.name == "postgresql":
-        session.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(name, 0))))
+        lock = func.pg_advisory_xact_lock_shared if shared else func.pg_advisory_xact_lock
+        session.execute(select(lock(func.hashtextextended(name, 0))))
 
 
 def shared_time(session: Session) -> datetime:

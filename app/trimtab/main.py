@@ -13,6 +13,7 @@ from trimtab.body_limit import BodyLimit
 from trimtab.dashboard import site
 from trimtab.datasets import routes as datasets
 from trimtab.db import Database
+from trimtab.halts import routes as halts
 from trimtab.job_kinds import routes as job_kinds
 from trimtab.jobs import routes as jobs
 from trimtab.jobs.broker import Broker
@@ -44,7 +45,7 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     app.state.settings, app.state.database, app.state.broker = settings, database, broker
     app.add_middleware(BodyLimit, upload_megabytes=settings.upload_megabytes)
     problems.install(app)
-    for feature in (health, datasets, portfolios, job_kinds, jobs, registry, proposals, audit, auth):
+    for feature in (health, datasets, portfolios, job_kinds, jobs, registry, proposals, halts, audit, auth):
         app.include_router(feature.router, responses=problems.RESPONSES)
     site.install(app)
     return app

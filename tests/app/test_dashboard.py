@@ -142,3 +142,19 @@ def test_a_session_ends_and_is_no_api_token(desk, set_time):
         assert desk.nobody.get("/", headers={"Cookie": f"trimtab_session={secret}"}).status_code == 303
     set_time(timedelta(hours=13))
     assert second.get("/log").headers["location"] == "/sign-in?next=%2Flog"
+
+
+def test_an_officer_halts_and_resumes_and_every_page_says_so(desk, page):
+    approved = desk.approved(portfolio := desk.open(name=MARKUP))
+    assert desk.orders(approved).is_success
+    page.get_by_role("link", name="Halts").click()
+    page.get_by_label("What to halt").select_option(portfolio["id"])
+    decide(page, "Halt now", "Bad feed.")
+    expect(page.locator("#released")).to_contain_text(MARKUP)
+    page.get_by_role("link", name="Queue").click()
+    expect(page.locator("#halted")).to_contain_text(f"Trading is halted: {MARKUP}.")
+    assert desk.orders(approved).status_code == 409
+    page.get_by_role("link", name="halted").click()
+    decide(page.locator(".in-force"), "Resume", "Feed mended.")
+    expect(page.get_by_role("heading", name="Nothing is halted")).to_be_visible()
+    assert desk.orders(approved).is_success

@@ -1,5 +1,6 @@
 """Every model fault gives a logged equal-weight proposal that obeys the mandate and needs approval."""
 
+from decimal import Decimal
 from functools import cache
 from threading import Event
 
@@ -9,6 +10,7 @@ from sqlalchemy import update
 
 from tests.desk import PAPER, ok, refusal
 from tests.markets import trending
+from trimtab.portfolios.tables import Holdings
 from trimtab.registry.tables import Model
 from trimtab_models.agents.direct import Direct
 from trimtab_models.agents.policy import Training
@@ -111,3 +113,26 @@ def test_invalid_output(desk, portfolio, monkeypatch):
     for wish in ([np.nan] * 6, [np.inf, 0, 0, 0, 0, 0], [-0.1, 0.5, 0, 0, 0, 0], [0.5] * 6, [0.5, 0.5]):
         monkeypatch.setattr(Direct, "act", lambda _, __, holdings, wish=wish: holdings.new_tensor(wish))
         assert_falls_back(desk, portfolio, "invalid_output")
+
+
+def test_a_replay_matches_after_everything_has_moved_on_and_names_what_no_longer_does(
+    desk, portfolio, database, monkeypatch
+):
+    def replayed(proposal):
+        answer = ok(desk.viewer.post(f"/v1/proposals/{proposal['id']}/replay"))
+        return answer["matches"], answer["model_asked"], {each["field"] for each in answer["differences"]}
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Direct, "act", lambda *_: 1 / 0)
+        crashed = ok(desk.propose(portfolio))
+    ok(desk.fill(first := desk.approved(portfolio)))
+    ok(desk.upload(PRICES.iloc[-1:], portfolio["dataset_id"]))
+    change = {"mandate": {"max_weight": 0.2}, "reason": "Tighter."}
+    ok(desk.officer.post(f"/v1/portfolios/{portfolio['id']}/mandate", json=change))
+    ok(desk.judge(portfolio["model_id"], "retire"))
+    assert [replayed(first), replayed(crashed)] == [(True, True, set()), (True, False, set())]
+
+    with database.write() as session:
+        session.execute(update(Holdings).filter_by(version=1).values(cash=Decimal(99_000)))
+    assert replayed(first)[2] >= {"cash", "value", "orders"}
+    assert [event["data"]["matches"] for event in desk.events(first)[-2:]] == [True, False]

@@ -86,9 +86,10 @@ def sign_out(database: Database, secret: str) -> None:
             audit.record(session, name, "user.signed_out", name)
 
 
-def require_role(user: User, role: Role) -> None:
-    if role not in user.roles:
-        raise ForbiddenError(f"this needs the role {role}, which {user.name} does not have")
+def require_role(user: User, *roles: Role) -> None:
+    """Any one of them will do."""
+    if not any(role in user.roles for role in roles):
+        raise ForbiddenError(f"this needs the role {' or '.join(roles)}, which {user.name} does not have")
 
 
 def require_second_person(session: Session, officer: User, requester: str) -> None:

@@ -35,7 +35,7 @@ def queue(request: Request, _: Visitor, database: Db) -> Response:
             request,
             "queue.html",
             models=in_state(Model, "pending"),
-            portfolios=_portfolios(session),
+            portfolios=portfolios_by_id(session),
             pending=pending,
             approved=approved,
         )
@@ -46,14 +46,14 @@ def proposals(request: Request, _: Visitor, database: Db, paging: Paged) -> Resp
     lapse_outdated(database)
     with database.read() as session:
         page = paging.of(session, select(Proposal), Proposal.id, ProposalSummary.model_validate)
-        return render(request, "proposals.html", page=page, portfolios=_portfolios(session))
+        return render(request, "proposals.html", page=page, portfolios=portfolios_by_id(session))
 
 
 @router.get("/models")
 def models(request: Request, _: Visitor, database: Db, paging: Paged) -> Response:
     with database.read() as session:
         page = paging.of(session, select(Model), Model.id, ModelSummary.model_validate)
-        return render(request, "models.html", page=page, portfolios=_portfolios(session))
+        return render(request, "models.html", page=page, portfolios=portfolios_by_id(session))
 
 
 @router.get("/log")
@@ -63,7 +63,7 @@ def log(request: Request, _: Visitor, database: Db, paging: Paged, subject: Name
     return render(request, "log.html", page=page, subject=subject)
 
 
-def _portfolios(session: Session) -> dict[str, Row[str, str, Mandate]]:
+def portfolios_by_id(session: Session) -> dict[str, Row[str, str, Mandate]]:
     """Each one's name and mandate, by id."""
     current = (MandateVersion.portfolio_id == Portfolio.id) & (MandateVersion.version == Portfolio.mandate_version)
     rows = session.execute(select(Portfolio.id, Portfolio.name, MandateVersion.mandate).join(MandateVersion, current))

@@ -65,7 +65,8 @@ def render(request: Request, template: str, error: Exception | None = None, **co
     """A page. With an error, it shows the cause at the top and has the error's status."""
     problem = problem_of(error) if error else None
     shared = {"user": getattr(request.state, "user", None), "csrf": csrf_token(secret_of(request)), "problem": problem}
-    page = TEMPLATES.get_template(template).render(shared | {"path": request.url.path} | context)
+    shared |= {"path": request.url.path, "halts": getattr(request.state, "halts", [])}
+    page = TEMPLATES.get_template(template).render(shared | context)
     return HTMLResponse(page, problem.status if problem else 200, HEADERS)
 
 

@@ -9,6 +9,9 @@ from fastapi import Depends, Form, Request, Response
 from trimtab.auth import service as auth
 from trimtab.auth.tables import User
 from trimtab.errors import ForbiddenError
+from trimtab.halts.service import in_force
+from trimtab.halts.tables import Halt
+from trimtab.portfolios.tables import Portfolio
 from trimtab.web import Db
 
 COOKIE = "trimtab_session"
@@ -37,6 +40,10 @@ async def require_csrf(request: Request, csrf: Annotated[str, Form()] = "") -> N
 
 def _signed_in(request: Request, database: Db) -> User:
     user = request.state.user = auth.authenticate(database, secret_of(request), "session")
+    # Every page shows what is halted.
+    with database.read() as session:
+        halts = in_force().add_columns(Portfolio.name).outerjoin(Portfolio).order_by(Halt.number)
+        request.state.halts = session.execute(halts).all()
     return user
 
 

@@ -81,8 +81,8 @@ def lock(session: Session, portfolio_id: str) -> Portfolio:
     return fetch(session, Portfolio, portfolio_id, lock=True)
 
 
-def holdings_of(session: Session, portfolio: Portfolio) -> Holdings:
-    return session.get_one(Holdings, {"portfolio_id": portfolio.id, "version": portfolio.holdings_version})
+def holdings_of(session: Session, portfolio: Portfolio, version: int | None = None) -> Holdings:
+    return session.get_one(Holdings, {"portfolio_id": portfolio.id, "version": version or portfolio.holdings_version})
 
 
 def mandate_of(session: Session, portfolio: Portfolio, version: int | None = None) -> Mandate:

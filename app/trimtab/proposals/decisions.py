@@ -12,6 +12,7 @@ from trimtab.auth.service import require_role, require_second_person
 from trimtab.auth.tables import User
 from trimtab.db import Database
 from trimtab.errors import ConflictError
+from trimtab.halts import service as halts
 from trimtab.proposals import lifecycle, service
 from trimtab.proposals.schemas import Approval, Cancellation, ProposalView
 from trimtab.proposals.tables import Proposal
@@ -21,6 +22,7 @@ def approve(database: Database, *, user: User, proposal_id: str, approval: Appro
     """Approve exactly what was seen, after checking it again."""
     with _decision(database, user, proposal_id, "approve", approval.reason) as (session, proposal):
         require_second_person(session, user, proposal.requested_by)
+        halts.require_trading(session, proposal.portfolio_id)
         _require_pending(session, proposal)
         if approval.digest != proposal.digest:
             raise ConflictError("the digest is not this proposal's: look at it again before you approve")

@@ -2,15 +2,17 @@
 
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.datasets import service as datasets
+from trimtab.datasets.tables import DatasetVersion
 from trimtab.errors import ConflictError
 from trimtab.portfolios import service as portfolios
-from trimtab.portfolios.tables import Portfolio
+from trimtab.portfolios.tables import Holdings, Portfolio
 from trimtab.proposals.schemas import Content, NumberedOrder
 from trimtab.proposals.targets import ModelFaultError, Question, equal_weight_target, model_target
 from trimtab.registry import service as registry
@@ -30,17 +32,41 @@ LARGE_SHARE = 0.25
 """With more than this in assets a portfolio is invested, and a fallback that trades more of it needs override."""
 
 
+class Sources(NamedTuple):
+    """The immutable versions that a proposal follows from."""
+
+    portfolio: Portfolio
+    prices: DatasetVersion
+    holdings: Holdings
+    mandate_version: int
+    appointment: int
+    model: Model | None
+
+
 def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio) -> Content:
     """For a locked portfolio. Its prices cannot change until the commit either."""
-    prices = datasets.version_of(session, portfolio.dataset_id, datasets.hold_latest(session, portfolio.dataset_id))
+    appointment = registry.appointment(session, portfolio.id)
+    sources = Sources(
+        portfolio,
+        datasets.version_of(session, portfolio.dataset_id, datasets.hold_latest(session, portfolio.dataset_id)),
+        portfolios.holdings_of(session, portfolio),
+        portfolio.mandate_version,
+        appointment.number if appointment else 0,
+        session.get(Model, appointment.model_id) if appointment and appointment.model_id else None,
+    )
+    return work_out(session, settings, sources, clock.new_id("prop"), actor, clock.now())
+
+
+def work_out(
+    session: Session, settings: Settings, sources: Sources, proposal_id: str, actor: str, now: datetime
+) -> Content:
+    portfolio, prices, holdings, mandate_version, appointment, model = sources
     panel = datasets.panel_of(session, prices, portfolio.symbols)
-    holdings, mandate = portfolios.holdings_of(session, portfolio), portfolios.mandate_of(session, portfolio)
+    mandate = portfolios.mandate_of(session, portfolio, mandate_version)
     tariff = Tariff.latest(panel, portfolio.terms)
     book = Book(holdings.cash, holdings.positions, latest_quotes(panel, tariff.capacity_at(-1)))
     if book.value <= 0:
         raise ConflictError(f"the portfolio is worth {book.value:,.2f}, so there is nothing to rebalance")
-    appointment = registry.appointment(session, portfolio.id)
-    model = session.get(Model, appointment.model_id) if appointment and appointment.model_id else None
 
     question = Question(
         panel, prices.digest, book, Limits(mandate, panel.symbols, portfolio.terms), Size.of(book, mandate)
@@ -51,7 +77,7 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
     except ModelFaultError as fault:
         target, cause, detail = equal, fault.cause, str(fault)
 
-    proposal_id, now, weekends_trade = clock.new_id("prop"), clock.now(), panel.periods_per_year == 365
+    weekends_trade = panel.periods_per_year == 365
     orders = size_orders(book, target.weights, mandate, tariff.at(-1))
     sides = (sum(order.quantity * order.price for order in orders if order.side == side) for side in ("buy", "sell"))
     turnover = float(max(sides) / book.value)
@@ -68,8 +94,8 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
         dataset_version=prices.version,
         dataset_digest=prices.digest,
         holdings_version=holdings.version,
-        mandate_version=portfolio.mandate_version,
-        appointment=appointment.number if appointment else 0,
+        mandate_version=mandate_version,
+        appointment=appointment,
         model_id=model.id if model else None,
         model_digest=model.digest if model else None,
         requested_by=actor,

@@ -11,6 +11,8 @@ from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import Dataset
 from trimtab.db import Database, fetch
 from trimtab.errors import ConflictError
+from trimtab.halts import service as halts
+from trimtab.halts.tables import Halt
 from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals.schemas import Content
@@ -66,7 +68,9 @@ def lapse_outdated(database: Database) -> None:
 def _outdated() -> Select[str, str]:
     """Each pending proposal that must lapse, and why. Versions only rise, so none becomes current again."""
     appointments = select(func.count()).where(Appointment.portfolio_id == Proposal.portfolio_id).scalar_subquery()
+    halted = select(Halt).where(Halt.number > Proposal.last_halt, halts.covers(Proposal.portfolio_id)).exists()
     why: ColumnElement[str] = case(
+        (halted, "Trading was halted."),
         (Proposal.dataset_version != Dataset.version, "New prices or signals arrived."),
         (Proposal.holdings_version != Portfolio.holdings_version, "The holdings changed."),
         (Proposal.mandate_version != Portfolio.mandate_version, "The mandate changed."),

@@ -7,7 +7,7 @@ from trimtab.audit import service as audit
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.db import fetch
 from trimtab.idempotency import Once
-from trimtab.proposals import decisions, fills, lifecycle, release, service
+from trimtab.proposals import decisions, fills, lifecycle, release, replay, service
 from trimtab.proposals.schemas import (
     Approval,
     Cancellation,
@@ -17,6 +17,7 @@ from trimtab.proposals.schemas import (
     ProposalSummary,
     ProposalView,
     Rejection,
+    Replay,
 )
 from trimtab.proposals.tables import Proposal
 from trimtab.web import Config, Db, Name, Page, Paged, where_given
@@ -71,9 +72,15 @@ def cancel_proposal(proposal_id: str, cancellation: Cancellation, user: Anyone, 
     return decisions.cancel(database, user=user, proposal_id=proposal_id, cancellation=cancellation)
 
 
+@router.post("/proposals/{proposal_id}/replay")
+def replay_proposal(proposal_id: str, user: Anyone, database: Db, settings: Config) -> Replay:
+    """Work the proposal out again from the versions that it names, and say whether it matches. It is logged."""
+    return replay.replay(database, settings, actor=user.name, proposal_id=proposal_id)
+
+
 @router.get("/proposals/{proposal_id}/orders.csv", response_class=Csv)
 def download_orders(proposal_id: str, user: Anyone, database: Db) -> Csv:
-    """The unfilled rest of the orders, while approved and unexpired. Every download is logged."""
+    """The unfilled rest of the orders, while approved, unexpired and not halted. Every download is logged."""
     orders = release.release_orders(database, actor=user.name, proposal_id=proposal_id)
     return Csv(
         orders,

@@ -1,6 +1,6 @@
 from datetime import date, datetime
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -140,3 +140,15 @@ class ProposalSummary(Header):
 class ProposalView(Content, ProposalSummary):
     fills: list[FillView]
     unfilled: dict[str, Amount] = Field(description="The quantity of each order that no fill has covered.")
+
+
+class Difference(View):
+    field: str
+    recorded: Any
+    replayed: Any
+
+
+class Replay(View):
+    matches: bool
+    model_asked: bool = Field(description="False if no model served, or if it crashed, timed out or did not load then.")
+    differences: list[Difference]

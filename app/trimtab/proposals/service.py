@@ -7,6 +7,7 @@ from trimtab import clock
 from trimtab.audit import service as audit
 from trimtab.db import Database, fetch
 from trimtab.errors import ConflictError
+from trimtab.halts import service as halts
 from trimtab.portfolios import service as portfolios
 from trimtab.proposals import lifecycle
 from trimtab.proposals.drafting import draft
@@ -24,12 +25,19 @@ def propose(session: Session, settings: Settings, *, actor: str, portfolio_id: s
     if earlier and earlier.state == "approved":
         raise ConflictError(f"proposal {earlier.id} is approved and open: report its fills, or have it cancelled")
     content = draft(session, settings, actor, portfolio)
+    halts.require_trading(session, portfolio.id)
     if earlier:
         lifecycle.lapse(session, earlier, lifecycle.why_outdated(session, earlier) or f"Superseded by {content.id}.")
         session.flush()
     text = content.model_dump_json()
     header = {name: value for name, value in content if name in Proposal.__table__.columns}
-    proposal = Proposal(content=text, digest=lifecycle.digest_of(text), state="pending", **header)
+    proposal = Proposal(
+        content=text,
+        digest=lifecycle.digest_of(text),
+        state="pending",
+        last_halt=halts.latest_number(session),
+        **header,
+    )
     session.add(proposal)
     audit.record(session, actor, "proposal.created", proposal.id, digest=proposal.digest, content=content)
     if content.fallback_cause:

@@ -14,7 +14,7 @@ OPEN = text("state IN ('pending', 'approved')")
 
 
 class Proposal(Base):
-    """`content` is immutable. The columns above `state` repeat parts of it, for queries."""
+    """`content` is immutable. The columns before the gap repeat parts of it, for queries."""
 
     __tablename__ = "proposals"
     __table_args__ = (
@@ -38,6 +38,8 @@ class Proposal(Base):
     created_at: Mapped[datetime]
     expires_at: Mapped[datetime]
 
+    last_halt: Mapped[int] = mapped_column(server_default="0")
+    """The number of the latest halt, of any portfolio, when it was made."""
     state: Mapped[str] = mapped_column(index=True)
     decided_by: Mapped[str | None] = mapped_column(ForeignKey("users.name"))
     decided_at: Mapped[datetime | None]

@@ -1,0 +1,1 @@
+"""The kill switch, for one portfolio or all."""
