@@ -65,9 +65,11 @@ def backtest(
         market, schedule = Market(panel, terms), Schedule.on_rows(rows, fills)
         decider = _Decider(market, schedule, policies, mandate, progress)
         plain = decider.limits.closed_form and market.tariff.capacity is None
-        at_once = plain and not market.has_gaps and not any(each.reads_holdings for each in policies.values())
+        in_turn = market.has_gaps or mandate.max_cash < 1 or any(each.reads_holdings for each in policies.values())
         execute = None if plain and market.tariff.proportional else decider.execute
-        trades = simulate(market, schedule, weights[0], decider.all() if at_once else decider.one, capital, execute)
+        trades = simulate(
+            market, schedule, weights[0], decider.all() if plain and not in_turn else decider.one, capital, execute
+        )
         if (ruin := torch.nonzero(trades.left < 0.5)).numel():
             raise InputError(
                 f"the costs took over half of the portfolio on {panel.day(int(fills[ruin[0]]))}: "

@@ -83,19 +83,22 @@ class Case:
         symbols = frozenset(symbol for symbol, amount in book.amounts.items() if amount > threshold)
         return Band("group", "over 5%", symbols, ZERO, exact(UCITS_LARGE_TOTAL) if self.mandate.ucits else ENDLESS)
 
-    def breaches(self, book: Book) -> list[Decimal]:
-        """The size, in money, of the breach of each limit on holdings. The order is the same for every book."""
-        sizes = [size for band in self.bands for size in (band.over(book), band.short(book))]
-        return [*sizes, self.large(book).over(book), self._surplus(book)]
+    def excesses(self, book: Book, joining: int = 0) -> list[Decimal]:
+        """How far, in money, the book is over each cap, with room made for `joining` more assets."""
+        return [*(band.over(book) for band in (*self.bands, self.large(book))), self._surplus(book, joining)]
+
+    def breaches(self, book: Book, joining: int = 0) -> list[Decimal]:
+        """Of the caps and the floors, in the same order for every book."""
+        return [*self.excesses(book, joining), *(band.short(book) for band in self.bands)]
 
     @property
     def cure(self) -> Decimal:
         """The most trading that the breaches which these orders reduce can have needed."""
-        before, after = self.breaches(self.before), self.breaches(self.after)
         # A new holding that a floor needs may have had to take another's place.
         missed = [band.symbols for band in self.bands[:-1] if band.short(self.before)]
         new = set(self.holdings(self.after)) - set(self.holdings(self.before))
-        before[-1] = self._surplus(self.before, joining=sum(any(s in symbols for symbols in missed) for s in new))
+        joining = sum(any(symbol in symbols for symbols in missed) for symbol in new)
+        before, after = self.breaches(self.before, joining), self.breaches(self.after)
         rounding = 2 * max((self.step(order.symbol) for order in self.orders), default=ZERO) + self.fees
         return sum((was - now + rounding for was, now in zip(before, after, strict=True) if now < was), ZERO)
 
@@ -144,8 +147,7 @@ class Case:
         rounding = max((self._lot_value(order.symbol) for order in self.orders), default=ZERO) + extra
         if short <= rounding:
             return True
-        breaches = self.breaches(self.before)
-        if short > was + rounding and not any([*breaches[:-2:2], *breaches[-2:]]):
+        if short > was + rounding and not any(self.excesses(self.before)):
             return False
         funds = self.after.cash - exact(self.mandate.min_cash) * self.after.value
         outsiders = self.before.quotes.keys() - band.symbols
@@ -157,7 +159,7 @@ class Case:
     def _worths(self) -> list[tuple[Band, Decimal]]:
         return [(band, band.worth(self.after)) for band in self.bands[:-1] if band.low or band.high < 1]
 
-    def _surplus(self, book: Book, joining: int = 0) -> Decimal:
+    def _surplus(self, book: Book, joining: int) -> Decimal:
         """The worth of the holdings beyond the most allowed: the smallest, of those that nothing keeps."""
         floored = {symbol for band in self.bands[:-1] if band.low for symbol in band.symbols}
         held = sorted(self.holdings(book), key=lambda s: (not self.could_sell_out(s), s in floored, book.amounts[s]))

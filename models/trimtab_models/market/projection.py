@@ -77,14 +77,14 @@ class Limits:
     def project(self, wish: Tensor, holdings: Tensor, usable: Tensor, priced: Tensor, size: Size) -> Tensor:
         """The portfolio's target, where `wish` divides the budget among the usable assets.
 
-        It takes a batch only in closed form, and with no cap on volume.
+        It takes a batch only in closed form, with no cap on volume and no `max_cash`.
         """
         aside, budget = self.set_aside(holdings, usable, priced)
         wanted = aside + wish * budget
         if self.closed_form and size.capacity is None:
             total = wanted.sum(-1, keepdim=True).clamp(min=1 - self.mandate.max_cash)
             target = fit_box(wanted, aside, torch.from_numpy(self.own_caps).where(usable, aside), total)
-            if holdings.dim() > 1 or target.sum() >= 1 - self.mandate.max_cash - ROUNDING or usable.equal(priced):
+            if (target.sum(-1) >= 1 - self.mandate.max_cash - ROUNDING).all() or usable.equal(priced):
                 return target.where((target - wanted).abs() > 1e-15, wanted)
         programme = self.programme(wanted.numpy(), holdings.numpy(), ~priced.numpy(), size.odd)
         # What the policy cannot judge is bought only if a floor needs it.

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from trimtab_models.agents.devices import one_thread
 from trimtab_models.agents.features import VERSION, FeatureSet, outside
-from trimtab_models.agents.neural.arena import FEWEST_BLOCK_DECISIONS, Arena, trainable
+from trimtab_models.agents.neural.arena import Arena
 from trimtab_models.agents.neural.encoders import ENCODERS, Layers
+from trimtab_models.agents.neural.folds import FEWEST_BLOCK_DECISIONS, trainable
 from trimtab_models.agents.neural.network import Actor, Aim, Trust, aim_of, approach
 from trimtab_models.agents.neural.observation import observation_of
 from trimtab_models.agents.neural.trainer import NeuralOptions, Trainer

@@ -1,6 +1,5 @@
-"""Where agents train: history on the device, cut into folds, and batches of episodes played on the ledger.
+"""Where agents train: history on the device, and batches of episodes played on the ledger.
 
-History is cut into blocks, and fold k trains on everything but block k and what was made up from it.
 Tensors are (steps, twins, folds, episodes, ...). Twins take different actions in the same episode.
 """
 
@@ -10,23 +9,21 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from trimtab_models.agents.devices import pick_device
 from trimtab_models.agents.features import FeatureSet, extremes
+from trimtab_models.agents.neural.folds import Folds, trainable
 from trimtab_models.agents.neural.network import Aim, Trust, aim_of, approach
 from trimtab_models.agents.neural.objectives import ETA, Moments
 from trimtab_models.agents.neural.observation import Observation, observation_of
 from trimtab_models.agents.neural.widening import Widened, widen
 from trimtab_models.agents.policy import Training
-from trimtab_models.errors import InputError
 from trimtab_models.market.bounds import SmoothLimits
 from trimtab_models.market.ledger import Market, Schedule, simulate
 from trimtab_models.prices.calendar import stride_of
 from trimtab_models.prices.panel import Panel
 
-FEWEST_BLOCK_DECISIONS = 6
 ROWS_AT_ONCE = 1024
 STARTS_PER_FOLD = 2**15
 
@@ -73,30 +70,17 @@ class Arena:
         self.limits = SmoothLimits(training.mandate, panel.symbols, self.device, torch.float32)
         self.episodes = min(256, max(8, settings.batch_assets // len(panel.symbols)))
 
-        # Decisions, shifts and delays are all counted in rows on which the market is open.
-        ready, open_rows = trainable(panel, features), panel.full_rows
-        places = np.searchsorted(open_rows, panel.schedule(training.terms.rebalance, self.delay)[0])
-        # Prices look alike on any day, so episodes may be shifted off the calendar. A signal's age matters.
-        self.phases = 1 if panel.signals or len(places) < 2 else int(np.median(np.diff(places)))
-        reach = self.delay + self.phases
-        places = places[ready[open_rows[places]] & (places + reach <= len(open_rows))]
-        if len(places) < (needed := FEWEST_BLOCK_DECISIONS * settings.folds):
-            raise InputError(f"training needs {needed} decisions with prices and signals, and there are {len(places)}")
-        self.blocks = places[len(places) % settings.folds :].reshape(settings.folds, -1)
-        self.steps = min(settings.steps, self.blocks.shape[1] - 1)
-
-        # The rows whose returns test each fold.
-        pools = [range(open_rows[b[0] + self.delay] + 1, open_rows[b[-1] + reach - 1] + 1) for b in self.blocks]
-        wide = widen(panel, pools, int(settings.made_up * len(pools[0])), rng := np.random.default_rng(training.seed))
-        self.sources, self.market = wide.sources, Market(wide.panel, training.terms, self.device, torch.float32)
+        folds, rng = Folds.of(panel, features, training.terms, settings.folds), np.random.default_rng(training.seed)
+        wide = widen(panel, folds.pools, int(settings.made_up * len(folds.pools[0])), rng)
+        self.folds, self.sources = folds.over(wide.sources), wide.sources
+        self.market = Market(wide.panel, training.terms, self.device, torch.float32)
         self._observe(wide, features)
-        self._warm_up_moments(int(ready.argmax()))
-        decided, open_rows = open_rows[places], np.flatnonzero(np.isin(wide.sources, open_rows))
-        places = np.flatnonzero(np.isin(wide.sources[open_rows], decided)[:-reach])
-        earned = open_rows[places[: 1 - self.steps] + self.delay], open_rows[places[self.steps - 1 :] + reach]
-        starts = [rng.choice(self._starts_outside(pool, *earned), STARTS_PER_FOLD) for pool in pools]
+        self._warm_up_moments(int(trainable(panel, features).argmax()))
+        self.steps = min(settings.steps, folds.blocks.shape[1] - 1)
+        starts = [rng.choice(allowed, STARTS_PER_FOLD) for allowed in self.folds.starts(wide.sources, self.steps)]
         self.open_rows, self.places, self.starts = (
-            torch.tensor(np.array(each), device=self.device) for each in (open_rows, places, starts)
+            torch.tensor(np.array(each), device=self.device)
+            for each in (self.folds.open_rows, self.folds.decisions, starts)
         )
 
     def draw(self) -> Episodes:
@@ -104,7 +88,7 @@ class Arena:
         shape = (1, self.settings.folds, self.episodes)
         starts = self.starts.gather(1, self.below(STARTS_PER_FOLD, *shape[1:]))
         steps = torch.arange(self.steps, device=self.device).view(-1, 1, 1, 1)
-        places = self.places[starts + steps] + self.below(self.phases, *shape)
+        places = self.places[starts + steps] + self.below(self.folds.phases, *shape)
         rows = self.open_rows[places]
         late = self.uniform(*shape) < self.settings.late_share
         seen = self.seen.on_rows(rows)
@@ -117,7 +101,7 @@ class Arena:
 
     def held_back(self) -> Episodes:
         """Each fold's own block on the stated terms, in each phase, opening on the first aim."""
-        places = torch.tensor(self.blocks.T[:, None, :, None] + np.arange(self.phases), device=self.device)
+        places = torch.tensor(self.folds.blocks.T[:, None, :, None] + np.arange(self.folds.phases), device=self.device)
         rows = self.open_rows[places]
         seen = self.seen.on_rows(rows)
         schedule = Schedule.on_rows(rows, self.open_rows[places + self.delay], self.delay)
@@ -166,11 +150,6 @@ class Arena:
         self.seen = Observation._make(torch.cat(parts) for parts in zip(*pieces, strict=True))
         self.extremes = torch.stack([torch.stack(ranges)[:, 0].amin(0), torch.stack(ranges)[:, 1].amax(0)])
 
-    def _starts_outside(self, pool: range, first: NDArray[np.intp], last: NDArray[np.intp]) -> NDArray[np.intp]:
-        """The episodes that earn none of the pool's returns, given each one's earliest fill and its latest."""
-        banned = np.cumsum((self.sources >= pool.start) & (self.sources < pool.stop))
-        return np.flatnonzero(banned[first] == banned[last])
-
     def _warm_up_moments(self, first: int) -> None:
         """The prior's risk over one step, and the moments of its steps before each row, in units of that risk."""
         rows = torch.arange(first, len(self.sources) - self.stride, device=self.device)
@@ -183,9 +162,3 @@ class Arena:
         # After a flat spell, the ratios would divide by nearly nothing.
         self.moments[2].clamp_(min=0.01)
         self.moments[1] = self.moments[1].maximum(self.moments[0].square() + 0.1)
-
-
-def trainable(panel: Panel, features: FeatureSet) -> NDArray[np.bool_]:
-    """(rows,) some asset has enough history, and no signal is missing."""
-    ready = ((~np.isnan(panel.growth)).cumsum(axis=0) >= features.warm_up).any(axis=1)
-    return np.asarray(np.logical_and.reduce([ready, *(~panel.signal(name).missing for name in panel.signals)]))
