@@ -150,11 +150,14 @@ class _Model:
         squares = sparse.csc_matrix(
             (np.ones(count), np.arange(count), np.arange(len(prices) + 1).clip(max=count)), (len(prices),) * 2
         )
-        cones = [clarabel.NonnegativeConeT(len(self.limits))]
-        answer = clarabel.DefaultSolver(squares, prices, self._matrix(), np.array(self.limits), cones, settings).solve()
-        if str(answer.status) not in ("Solved", "AlmostSolved"):
-            raise ArithmeticError(f"the projection's solver ended with {answer.status}")
-        return np.array(answer.x[:count])
+        # An interior-point method needs an interior, which a pinned asset or a cap that is just met does not leave.
+        limits, cones = np.array(self.limits) + ROUNDING / 100, [clarabel.NonnegativeConeT(len(self.limits))]
+        for step in (0.99, 0.7):
+            settings.max_step_fraction = step
+            answer = clarabel.DefaultSolver(squares, prices, self._matrix(), limits, cones, settings).solve()
+            if str(answer.status) in ("Solved", "AlmostSolved"):
+                return np.array(answer.x[:count])
+        raise ArithmeticError(f"the projection's solver ended with {answer.status}")
 
     def minimise_price(self) -> Array:
         from scipy.optimize import milp  # It takes longer to import than most backtests take to run.

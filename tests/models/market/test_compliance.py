@@ -49,9 +49,13 @@ def rebalances(seed):
         cash, positions = book.after(orders).cash, book.after(orders).positions
 
 
-@pytest.mark.parametrize("hundred", range(3))
-def test_projected_and_sized_targets_pass_the_independent_checks(hundred):
-    for seed in range(100 * hundred, 100 * hundred + 100):
+HARD = [369, 1167, 2100, 2204, 2278, 2506, 3179, 3241, 9728, 21052]
+"""Odd lots and floors under `max_assets`, and a programme with no interior."""
+
+
+@pytest.mark.parametrize("seeds", [range(100), range(100, 200), range(200, 300), HARD])
+def test_projected_and_sized_targets_pass_the_independent_checks(seeds):
+    for seed in seeds:
         for case, _ in rebalances(seed):
             assert [check for check in run_checks(case) if not check.passed] == [], seed
             assert case.after.cash >= -1e-12, seed
