@@ -163,12 +163,13 @@ class _Model:
         from scipy.optimize import milp  # It takes longer to import than most backtests take to run.
 
         # The search is bounded by nodes and not by time, so that its answer does not depend on the machine's load.
+        # After a presolve, HiGHS now and then prints to stdout, which would spoil a command's JSON.
         answer = milp(
             self.prices,
             integrality=self.whole,
             bounds=(0, np.where(self.whole, 1, np.inf)),
             constraints=(self._matrix(), -np.inf, self.limits),
-            options={"node_limit": 30, "mip_rel_gap": 1e-4},
+            options={"node_limit": 30, "mip_rel_gap": 1e-4, "presolve": False},
         )
         if answer.x is None:
             raise ArithmeticError(f"the choice of assets failed: {answer.message}")

@@ -78,8 +78,8 @@ def leave_in_turn(programme: Programme) -> Programme:
     """Spend the turnover on the smallest unwanted holdings first, and wait in cash for the places that they free."""
     leaving = programme.held * (programme.wanted == 0)
     order = leaving.argsort(kind="stable")
-    later = ((leaving[order].cumsum() - leaving[order]) >= programme.turnover)[order.argsort()]
-    return replace(programme, wanted=np.where(later, programme.held, programme.wanted), total=None)
+    staying = (leaving[order].cumsum()[order.argsort()] - programme.turnover).clip(0, leaving)
+    return replace(programme, wanted=programme.wanted + staying, total=None)
 
 
 def drop_small_trades(programme: Programme, weights: Array, band: Array, min_order: Array) -> Array:
