@@ -15,7 +15,7 @@ demo: install
 	$(VENV)/trimtab demo $(ARGS)
 
 test: install
-	$(VENV)/pytest --numprocesses 2 $(ARGS)
+	$(VENV)/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: install
 	$(VENV)/ruff check .
