@@ -47,15 +47,14 @@ class JobRequest(Body):
     def inputs(self, session: Session, portfolio: Portfolio, dataset_version: int, mandate_version: int) -> Inputs:
         version = datasets.version_of(session, portfolio.dataset_id, dataset_version)
         mandate = portfolios.mandate_of(session, portfolio, mandate_version)
-        panel, holdings = (
-            datasets.panel_of(session, version, portfolio.symbols),
-            portfolios.holdings_of(session, portfolio),
-        )
+        panel = datasets.panel_of(session, version, portfolio.symbols)
         if self.signals is not None:
             if unknown := sorted(set(self.signals) - set(panel.signals)):
                 raise InputError(f"the dataset has no signal named {some(unknown)}")
             panel = panel.with_signals({name: panel.signals[name] for name in self.signals})
-        capital = self.capital or float(Book(holdings.cash, holdings.positions, latest_quotes(panel)).value)
+        if (capital := self.capital) is None:
+            holdings = portfolios.holdings_of(session, portfolio)
+            capital = float(Book(holdings.cash, holdings.positions, latest_quotes(panel)).value)
         if capital <= 0:
             raise InputError(f"the portfolio is worth {capital:,.2f}: give the job a capital")
         return Inputs(panel, Training(portfolio.terms, mandate, self.seed, capital=capital, options=self.options))

@@ -99,12 +99,8 @@ class _Decider:
         self, market: Market, schedule: Schedule, policies: dict[int, Policy], mandate: Mandate, progress: Progress
     ) -> None:
         panel, rows = market.tariff.panel, schedule.decisions
-        self.limits, self.schedule, self.progress = (
-            Limits(mandate, panel.symbols, market.tariff.terms),
-            schedule,
-            progress,
-        )
-        self.tariff = market.tariff
+        self.tariff, self.schedule, self.progress = market.tariff, schedule, progress
+        self.limits = Limits(mandate, panel.symbols, self.tariff.terms)
         self.faults: list[int] = []
         shares = rows.tensor_split(torch.searchsorted(rows, torch.tensor(list(policies)[1:], dtype=torch.long)))
         self.spells = [

@@ -99,7 +99,7 @@ def study(
         if verdict == "beats_baseline" and verdict_on(lead_over(alike)) != "beats_baseline":
             verdict, remark = "no_evidence", " Its lead comes from skipping new listings, not from what it learned."
     if not near and (priors := {row: prior for row, each in policies.items() if (prior := each.prior)}):
-        if _is_near(run, unlearned := tested(priors)):
+        if _is_near(run, unlearned := run if priors == policies else tested(priors)):
             remark += f" In this test it only followed {PRIOR}, and used nothing that it learned."
         elif verdict == "beats_baseline" and verdict_on(lead_over(unlearned)) != "beats_baseline":
             remark += f" It did not beat {PRIOR}, so learning may have added nothing."
@@ -129,7 +129,7 @@ def study(
 
 
 def _notes_on_trading(panel: Panel, training: Training, equal: Run, held: Run) -> list[str]:
-    notes = Tariff(panel, training.terms).notes
+    notes = list(Tariff(panel, training.terms).notes)
     if len(invested := equal.weights.iloc[training.terms.delay :].sum(axis=1)):
         notes += idle_cash_notes(invested.median(), training.mandate)
         if (bought := held.weights.iloc[training.terms.delay].sum()) < invested.median() - 0.1:

@@ -91,6 +91,10 @@ class Case:
         """Of the caps and the floors, in the same order for every book."""
         return [*self.excesses(book, joining), *(band.short(book) for band in self.bands)]
 
+    @cached_property
+    def breaches_after(self) -> list[Decimal]:
+        return self.breaches(self.after)
+
     @property
     def cure(self) -> Decimal:
         """The most trading that the breaches which these orders reduce can have needed."""
@@ -98,7 +102,7 @@ class Case:
         missed = [band.symbols for band in self.bands[:-1] if band.short(self.before)]
         new = set(self.holdings(self.after)) - set(self.holdings(self.before))
         joining = sum(any(symbol in symbols for symbols in missed) for symbol in new)
-        before, after = self.breaches(self.before, joining), self.breaches(self.after)
+        before, after = self.breaches(self.before, joining), self.breaches_after
         rounding = 2 * max((self.step(order.symbol) for order in self.orders), default=ZERO) + self.fees
         return sum((was - now + rounding for was, now in zip(before, after, strict=True) if now < was), ZERO)
 

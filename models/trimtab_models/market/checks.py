@@ -155,7 +155,7 @@ def no_trade_band(case: Case) -> Finding:
 
     def needed(order: Order) -> bool:
         without = case.breaches(case.before.after(other for other in case.orders if other is not order))
-        return any(size > with_it for size, with_it in zip(without, case.breaches(case.after), strict=True))
+        return any(size > with_it for size, with_it in zip(without, case.breaches_after, strict=True))
 
     least = exact(band) * case.before.value
     held = case.holdings(case.before)

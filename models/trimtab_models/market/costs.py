@@ -11,7 +11,7 @@ from torch import Tensor
 
 from trimtab_models.errors import some
 from trimtab_models.market.money import exact
-from trimtab_models.market.terms import Terms
+from trimtab_models.market.terms import Override, Terms
 from trimtab_models.prices.panel import Panel, Table
 
 VOLUME_ROWS, VOLATILITY_ROWS = 21, 63
@@ -98,7 +98,7 @@ class Tariff:
     @cached_property
     def capacity(self) -> Tensor | None:
         """(rows, assets) the largest order in money, infinite where no volume is known. None without a cap."""
-        share = self._field("max_volume_share")
+        share = self._fields["max_volume_share"]
         if np.isnan(share).all():
             return None
         return self._tensor(np.nan_to_num(share * self._volume, nan=np.inf))
@@ -106,22 +106,22 @@ class Tariff:
     def capacity_at(self, row: Tensor | int) -> list[float] | None:
         return None if self.capacity is None else self.capacity[row].tolist()
 
-    @property
+    @cached_property
     def notes(self) -> list[str]:
         """Names the assets for which the terms need a volume that the prices do not have."""
-        needed = (self._field("impact") > 0) | (self._field("max_volume_share") > 0)
+        needed = (self._fields["impact"] > 0) | (self._fields["max_volume_share"] > 0)
         lacking = [self.panel.symbols[i] for i in np.flatnonzero(needed & ~(self.panel.volume > 0).any(axis=0))]
         return [f"No volume is known, so there is no impact and no volume cap: {some(lacking)}."] if lacking else []
 
     @cached_property
     def _costs(self) -> Costs[Tensor]:
-        commission = self._field("cost_bps") / 10_000
-        per_share, minimum, impact = map(self._field, ("per_share", "min_commission", "impact"))
+        commission = self._fields["cost_bps"] / 10_000
+        per_share, minimum, impact = (self._fields[name] for name in ("per_share", "min_commission", "impact"))
         if per_share.any():
             commission = commission + np.nan_to_num(per_share / self.panel.close)
         return Costs(
             self._tensor(commission),
-            self._tensor(self._field("half_spread_bps") / 10_000),
+            self._tensor(self._fields["half_spread_bps"] / 10_000),
             self._tensor(minimum) if minimum.any() else None,
             self._tensor(np.nan_to_num(impact * self._volatility / np.sqrt(self._volume))) if impact.any() else None,
         )
@@ -143,8 +143,11 @@ class Tariff:
     def _trailing_mean(self, table: Table, rows: int = VOLUME_ROWS) -> Table:
         return self.panel.frame(table).rolling(rows, min_periods=1).mean().to_numpy()
 
-    def _field(self, name: str) -> Table:
-        return np.array([self.terms.of(symbol, name) for symbol in self.panel.symbols], dtype=float)
+    @cached_property
+    def _fields(self) -> dict[str, Table]:
+        """Each cost by asset, NaN where it is not set."""
+        symbols = self.panel.symbols
+        return {name: np.array([self.terms.of(s, name) for s in symbols], float) for name in Override.model_fields}
 
     def _tensor(self, table: Table) -> Tensor:
         return torch.tensor(table, device=self.device, dtype=self.dtype)

@@ -4,6 +4,7 @@ from datetime import date
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from trimtab_models.errors import InputError
@@ -13,6 +14,14 @@ Rebalance = Literal["daily", "weekly", "monthly"]
 
 # The longest typical gap between rows, in days, for each number of rows a year.
 SLOW_BARS = ((10, 52), (20, 26), (45, 12), (135, 4), (270, 2))
+
+
+def days_of(frame: pd.DataFrame) -> Dates:
+    """The days, as written, of a frame that has dates as its index and symbols as its columns. None may repeat."""
+    days = pd.DatetimeIndex(frame.index).tz_localize(None).to_numpy().astype("datetime64[D]")
+    if frame.columns.has_duplicates or len(np.unique(days)) < len(days):
+        raise InputError("a date or a symbol appears twice")
+    return days
 
 
 def periods_per_year(dates: Dates) -> int:

@@ -51,9 +51,7 @@ class Panel:
         if not isinstance(close.index, pd.DatetimeIndex) or close.index.hasnans:
             raise InputError("the index must be dates")
         close = close.sort_index().sort_index(axis=1)
-        dates = pd.DatetimeIndex(close.index).tz_localize(None).to_numpy().astype("datetime64[D]")
-        if close.columns.has_duplicates or len(np.unique(dates)) < len(dates):
-            raise InputError("a date or a symbol appears twice")
+        dates = calendar.days_of(close)
         frames = (close, close if adjusted is None else adjusted, pd.DataFrame() if volume is None else volume)
         tables = [frame.reindex(index=close.index, columns=close.columns).to_numpy(float) for frame in frames]
         panel = cls(dates, tuple(close.columns), tables[0], tables[1], tables[2])

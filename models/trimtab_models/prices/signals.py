@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from trimtab_models.errors import InputError
-from trimtab_models.prices.calendar import Dates
+from trimtab_models.prices.calendar import Dates, days_of
 
 Scope = Literal["market", "asset"]
 Observations: TypeAlias = "pd.DataFrame | pd.Series[float]"
@@ -82,9 +82,7 @@ class Signal:
         frame = frame.dropna(how="all").dropna(how="all", axis=1).sort_index()
         if frame.empty:
             raise InputError("there are no values")
-        dates = pd.DatetimeIndex(frame.index).tz_localize(None).to_numpy().astype("datetime64[D]")
-        if frame.columns.has_duplicates or len(np.unique(dates)) < len(dates):
-            raise InputError("a date or a symbol appears twice")
+        dates = days_of(frame)
         try:
             values = frame.to_numpy(float, copy=True, na_value=np.nan)
         except (TypeError, ValueError):

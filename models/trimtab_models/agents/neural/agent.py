@@ -112,6 +112,8 @@ class NeuralAgent(Policy):
     def prior(self) -> Policy | None:
         if not self.features.manages_volatility:
             return None
+        if not any(self.trust):
+            return self
         return type(self)(self.tensors, self.config | {"selection_trust": 0, "timing_trust": 0})
 
     @property

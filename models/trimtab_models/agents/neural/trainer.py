@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, Literal
 
 import torch
@@ -104,6 +105,7 @@ class Trainer(ABC):
         starts = range(0, len(episodes.seen.own), STEPS_AT_ONCE)
         actions = torch.cat([self.actor(episodes.seen.at(slice(start, start + STEPS_AT_ONCE))) for start in starts])
 
+        @cache
         def returns(selection: float, timing: float) -> Tensor:
             aim = self.arena.aim(actions, episodes.seen, Trust(selection, timing))
             return self.arena.play(episodes, aim).returns.flatten(0, 2).double().cpu()
