@@ -1,6 +1,5 @@
 """What agents see of each asset: causal figures over a finite look-back."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +9,6 @@ from torch import Tensor
 
 from trimtab_models.agents.prior import prior_exposure
 from trimtab_models.prices.panel import Panel
-from trimtab_models.prices.signals import Known
 
 VERSION = 2
 """Raise this whenever a feature's meaning changes. A policy records it, and is refused under another."""
@@ -76,24 +74,23 @@ class FeatureSet:
         """For all but the longest trend."""
         return max(self.warm_up, self.periods_per_year)
 
-    def compute(self, history: Panel, rows: Tensor, signals: Mapping[str, Known] | None = None) -> Features:
+    def compute(self, history: Panel, rows: Tensor, growth: Tensor | None = None) -> Features:
         """In float64, for ascending `rows`. Row t uses the returns that end at close t.
 
-        `signals` stands in for the history's own.
+        `growth` stands in for the history's own, and the features can be differentiated by it.
         """
+        growth = torch.from_numpy(history.growth) if growth is None else growth
         exposure = torch.ones(len(rows), 1).double()
         if self.manages_volatility:
             # A new listing cannot be held yet, so its storms are no reason to sell the others.
             listings = torch.from_numpy(history.priced.argmax(axis=0))
-            exposure = prior_exposure(
-                history.growth, rows, self.periods_per_year, (listings + self.warm_up) * (listings > 0)
-            )
+            exposure = prior_exposure(growth, rows, self.periods_per_year, (listings + self.warm_up) * (listings > 0))
         step = self._rows(PATH_STEP_YEARS)
         span = slice(
             max(0, int(rows[0]) - max(self.trend_windows[-1], self.look_back, PATH_STEPS * step)), int(rows[-1]) + 1
         )
         rows = rows - span.start
-        returns = torch.from_numpy(np.log(history.growth[span]))
+        returns = growth[span].log()
         known, returns = ~returns.isnan(), returns.nan_to_num()
 
         def trailing(series: Tensor, *windows: int) -> Tensor:
@@ -106,7 +103,7 @@ class FeatureSet:
         parts = [trailing(returns, *self.trend_windows) / volatility / torch.tensor(self.trend_windows).double().sqrt()]
         lacking = torch.zeros(len(rows), len(self.signals), dtype=torch.bool)
         for column, (name, (mean, deviation)) in enumerate(self.signals.items()):
-            signal = signals[name] if signals else history.signal(name)
+            signal = history.signal(name)
             lacking[:, column] = torch.tensor(signal.missing[span])[rows]
             level = torch.tensor((signal.values[span] - mean) / deviation).nan_to_num()
             # The network cannot tell assets apart by name, so it is also shown how each has followed the signal.

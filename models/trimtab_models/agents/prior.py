@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from trimtab_models.prices.notes import LARGE_MOVE
-from trimtab_models.prices.panel import Table
 
 LOOK_BACK_YEARS = 3
 RECENT_YEARS = 1 / 12
@@ -20,7 +19,7 @@ LEAST_EXPOSURE = 0.5
 LEAST_VOLATILITY = 1e-6
 
 
-def prior_exposure(growth: Table, rows: Tensor, periods_per_year: int, joins: Tensor | int = 0) -> Tensor:
+def prior_exposure(growth: Tensor, rows: Tensor, periods_per_year: int, joins: Tensor | int = 0) -> Tensor:
     """(rows, 1) the share to invest, for ascending `rows`. `growth` is a panel's.
 
     The market is the mean of each row's known returns, of each asset from its row in `joins` (assets,) on.
@@ -29,7 +28,7 @@ def prior_exposure(growth: Table, rows: Tensor, periods_per_year: int, joins: Te
     look_back = LOOK_BACK_YEARS * periods_per_year
     recent_rows = min(look_back, max(LEAST_RECENT_ROWS, round(RECENT_YEARS * periods_per_year)))
     first = max(0, int(rows[0]) - look_back + 1)
-    moves = torch.from_numpy(growth[first : int(rows[-1]) + 1])
+    moves = growth[first : int(rows[-1]) + 1]
     counted = (moves < LARGE_MOVE) & (moves > 1 / LARGE_MOVE) & (first + torch.arange(len(moves))[:, None] >= joins)
     market = moves.where(counted, torch.nan).nanmean(-1).log()
     long_run, _ = _volatility(market, rows - first, look_back)

@@ -9,7 +9,7 @@ from trimtab_models.agents.prior import prior_exposure
 
 def prior_of(growth, per_year=252, rows=None):
     rows = torch.arange(len(growth)) if rows is None else torch.tensor(rows)
-    return prior_exposure(growth, rows, per_year)
+    return prior_exposure(torch.from_numpy(growth), rows, per_year)
 
 
 def zigzag(*stretches):

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from torch import Tensor
 
 from trimtab_models.agents.devices import one_thread
-from trimtab_models.agents.features import VERSION, FeatureSet, outside
+from trimtab_models.agents.features import VERSION, Features, FeatureSet, outside
 from trimtab_models.agents.neural.arena import Arena
 from trimtab_models.agents.neural.encoders import ENCODERS, Layers
 from trimtab_models.agents.neural.folds import FEWEST_BLOCK_DECISIONS, trainable
@@ -135,16 +135,18 @@ class NeuralAgent(Policy):
     def prepare(self, history: Panel, rows: Tensor) -> Prepared:
         require_rhythm(history, self.features.periods_per_year)
         features = self.features.compute(history, rows)
-        seen = observation_of(features)
-        pieces = torch.split(torch.arange(len(rows)), max(1, CELLS_AT_ONCE // len(history.symbols)))
-        actions = torch.cat(
-            [self.actor(seen.on_rows(piece.expand(len(self.actor.rate), -1))).mean(0) for piece in pieces]
-        )
         unfamiliar = outside(features, self.tensors["extremes"])
         if not any(self.trust):
             # Nothing that it does depends on them, and a fallback would buy back its cash in the middle of a storm.
             unfamiliar[..., self.features.signal_columns] = False
-        return Prepared(features.usable, unfamiliar.any(-1), aim_of(actions, seen, self.trust), features.lacking)
+        return Prepared(features.usable, unfamiliar.any(-1), self.aim(features), features.lacking)
+
+    def aim(self, features: Features) -> Aim:
+        """What it would move towards on each row of these features. It can be differentiated by them."""
+        seen, (rows, assets) = observation_of(features), features.usable.shape
+        pieces = torch.split(torch.arange(rows), max(1, CELLS_AT_ONCE // assets))
+        actions = [self.actor(seen.on_rows(piece.expand(len(self.actor.rate), -1))).mean(0) for piece in pieces]
+        return aim_of(torch.cat(actions), seen, self.trust)
 
     def act(self, prepared: Prepared, holdings: Tensor) -> Tensor:
         return approach(Aim._make(prepared.inputs), holdings)

@@ -17,7 +17,7 @@ from trimtab_models.agents.neural.folds import Folds, trainable
 from trimtab_models.agents.neural.network import Aim, Trust, aim_of, approach
 from trimtab_models.agents.neural.objectives import ETA, Moments
 from trimtab_models.agents.neural.observation import Observation, observation_of
-from trimtab_models.agents.neural.widening import Widened, widen
+from trimtab_models.agents.neural.widening import widen
 from trimtab_models.agents.policy import Training
 from trimtab_models.market.bounds import SmoothLimits
 from trimtab_models.market.ledger import Market, Schedule, simulate
@@ -73,7 +73,7 @@ class Arena:
         folds, rng = Folds.of(panel, features, training.terms, settings.folds), np.random.default_rng(training.seed)
         wide = widen(panel, folds.pools, int(settings.made_up * len(folds.pools[0])), rng)
         self.folds, self.sources = folds.over(wide.sources), wide.sources
-        self.market = Market(wide.panel, training.terms, self.device, torch.float32)
+        self.market = Market(wide, training.terms, self.device, torch.float32)
         self._observe(wide, features)
         self._warm_up_moments(int(trainable(panel, features).argmax()))
         self.steps = min(settings.steps, folds.blocks.shape[1] - 1)
@@ -139,11 +139,11 @@ class Arena:
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(shape, generator=self.generator, device=self.device)
 
-    def _observe(self, wide: Widened, features: FeatureSet) -> None:
+    def _observe(self, wide: Panel, features: FeatureSet) -> None:
         """In pieces, so that only float32 is kept for all rows."""
         pieces, ranges = [], []
-        for rows in torch.split(torch.arange(len(wide.panel)), ROWS_AT_ONCE):
-            found = features.compute(wide.panel, rows, wide.signals)
+        for rows in torch.split(torch.arange(len(wide)), ROWS_AT_ONCE):
+            found = features.compute(wide, rows)
             found = found._replace(usable=found.usable & ~found.lacking.any(-1, keepdim=True))
             ranges.append(extremes(found))
             pieces.append(observation_of(found).to(self.device, torch.float32))

@@ -66,10 +66,10 @@ def test_made_up_history_is_long_blocks_of_real_rows_with_their_gaps():
     panel = Panel.from_frames(prices)
     wide = widen(panel, [range(100, 600)], 5000, np.random.default_rng(0))
     sources = wide.sources[len(panel) :]
-    np.testing.assert_allclose(wide.panel.growth[: len(panel)], panel.growth)
+    np.testing.assert_allclose(wide.growth[: len(panel)], panel.growth)
     assert (sources.min(), sources.max()) == (100, 599)
     assert 60 < 5000 / (np.diff(sources) % 500 != 1).sum() < 250
-    assert (wide.panel.priced[len(panel) :] == panel.priced[sources]).all()
+    assert (wide.priced[len(panel) :] == panel.priced[sources]).all()
 
 
 def test_crashes_hit_by_beta_and_leave_the_total_return_alone():
