@@ -93,7 +93,7 @@ def test_a_rollback_cannot_stand_in_for_an_approval(desk, register):
 def test_a_worse_model_needs_override_and_a_damaged_one_cannot_serve(desk, register, database):
     worse, damaged = register(), register()
     with database.write() as session:
-        session.execute(update(Model).filter_by(id=worse).values(verdict="worse"))
+        session.execute(update(Model).filter_by(id=worse).values(tested_verdict="worse"))
         session.execute(update(Model).filter_by(id=damaged).values(weights=b""))
     assert "override" in refusal(desk.judge(worse), 409)
     ok(desk.judge(worse, override=True))

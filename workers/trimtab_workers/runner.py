@@ -14,7 +14,6 @@ from trimtab.job_kinds.catalog import REQUESTS
 from trimtab.jobs import service as jobs
 from trimtab.jobs.tables import Job
 from trimtab.portfolios import service as portfolios
-from trimtab.portfolios.tables import Portfolio
 from trimtab.problems import DATABASE_DOWN
 from trimtab.settings import Settings
 from trimtab_models.errors import InputError
@@ -82,11 +81,10 @@ def run_job(database: Database, settings: Settings, job_id: str, watcher: Progre
 def _work(database: Database, claim: jobs.Claim, progress: Progress) -> None:
     with database.read() as session:
         queued = fetch(session, Job, claim.job_id)
-        request, portfolio = REQUESTS.validate_python(queued.request), fetch(session, Portfolio, queued.portfolio_id)
-        inputs = request.inputs(session, portfolio, queued.dataset_version, queued.mandate_version)
-    store = request.run(database, inputs, progress)
+    store = REQUESTS.validate_python(queued.request).run(database, queued, progress)
     with database.write() as session:
-        portfolios.lock(session, request.portfolio_id)
+        portfolios.lock(session, queued.portfolio_id)
         if job := jobs.still_claimed(session, claim):
-            job.result, job.progress = store(session, job).model_dump(mode="json"), 1
+            result = store(session, job)
+            job.result, job.progress = result.model_dump(mode="json") if result else None, 1
             jobs.move(session, job, "succeeded", jobs.WORKER)

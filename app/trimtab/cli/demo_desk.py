@@ -12,7 +12,6 @@ from trimtab.auth.tables import User
 from trimtab.datasets.service import create_dataset
 from trimtab.db import Database, fetch
 from trimtab.errors import ConflictError
-from trimtab.job_kinds.catalog import submit
 from trimtab.job_kinds.train import Train
 from trimtab.jobs.tables import Job
 from trimtab.portfolios.schemas import NewPortfolio
@@ -76,7 +75,7 @@ def _open(session: Session) -> str:
 
 def _train_and_approve(database: Database, settings: Settings, portfolio_id: str, progress: Progress) -> None:
     with database.write() as session:
-        job_id = submit(session, actor=MANAGER, request=Train(kind="train", portfolio_id=portfolio_id)).id
+        job_id = Train(kind="train", portfolio_id=portfolio_id).submit(session, MANAGER).id
     run_job(database, settings, job_id, progress)
     with database.read() as session:
         job, officer = fetch(session, Job, job_id), fetch(session, User, OFFICER)

@@ -1,6 +1,6 @@
 """The commands that work on files, with no server."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +12,7 @@ from trimtab.cli.options import ISO, Learner, Prices, Trading, grouped
 from trimtab.cli.output import AsJson, emit, progress_bar, table
 
 if TYPE_CHECKING:
+    from trimtab_models.evidence.card.build import Card
     from trimtab_models.evidence.study import Study
 
 app = typer.Typer()
@@ -141,7 +142,9 @@ def evaluate(
     learner: Learner,
     trading: Trading,
     start: Annotated[datetime | None, Option(formats=ISO, help="By default, 40% of the way in.")] = None,
-    out: ReportFolder = None,
+    out: Annotated[Path | None, Option(file_okay=False, help="Also make the model card, as report.html.")] = None,
+    seeds: Annotated[int, Option(min=1, max=100, help="How many seeds the card trains.")] = 5,
+    trials: Annotated[int, Option(min=1, max=10**9, help="How many you have run on these prices, with this.")] = 1,
     as_json: AsJson = False,
 ) -> None:
     """Test whether an agent beats equal weight out of sample."""
@@ -149,12 +152,20 @@ def evaluate(
     training = trading.training(panel, learner)
 
     from trimtab_models.agents.catalog import policy_class
+    from trimtab_models.evidence.card.build import make_card
+    from trimtab_models.evidence.card.subject import Subject
     from trimtab_models.evidence.walk_forward import walk_forward
 
     kind = policy_class(learner.agent)
     with progress_bar("Walking forward") as progress:
         done = walk_forward(panel, kind, training, _day(start), progress)
-    _report(done, notes, out, as_json)
+    done, card = replace(done, evidence=done.evidence.among(trials)), None
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+        with progress_bar("Making the model card") as progress:
+            subject = Subject(panel, training, done.evidence, done.fits, kind.fit(panel, training), (panel, training))
+            card = make_card(subject, seeds, progress)
+    _report(done, notes, out, as_json, card)
 
 
 def _day(moment: datetime | None) -> date | None:
@@ -165,20 +176,24 @@ def _report_files(folder: Path | None) -> list[Path]:
     return [folder / "values.csv", folder / "weights.csv"] if folder else []
 
 
-def _report(study: "Study", notes: list[str], out: Path | None, as_json: bool) -> None:
+def _report(study: "Study", notes: list[str], out: Path | None, as_json: bool, card: "Card | None" = None) -> None:
     from trimtab_models.evidence.report import metrics_table, write_report
 
     evidence = study.evidence
     evidence.notes[:0] = notes
-    columns, rows = metrics_table(evidence)
+    columns = {evidence.agent: evidence.metrics} | evidence.baselines
+    rows = metrics_table(columns)
     lines = [evidence.summary, table([f"{evidence.start} to {evidence.end}", *columns], rows, figures=True)]
     if (gap := evidence.sharpe_difference) and evidence.agent != "equal-weight":
         lines.append(
             f"Sharpe ratio less equal weight's: {gap.estimate:+.2f} (95% interval {gap.low:+.2f} to {gap.high:+.2f})"
         )
+        if luck := evidence.luck:
+            lines.append(f"Deflated Sharpe ratio: {luck.deflated_sharpe:.1%} (trials counted: {luck.trials})")
     lines += [f"Decisions that fell back to equal weight for {cause}: {n}" for cause, n in evidence.fallbacks.items()]
     lines += [f"Assets: {evidence.assets}.", *evidence.notes]
     if out:
-        write_report(study, out)
+        write_report(study, out, card)
+        lines += [label for code, label in card.labels.items() if code != "equal_weight"] if card else []
         lines.append(f"The report is {out / 'report.html'}")
     emit(as_json, evidence.model_dump(mode="json"), *lines)

@@ -6,8 +6,11 @@ from pydantic import Field, model_validator
 from sqlalchemy.orm import Session
 
 from trimtab.db import Database, fetch
-from trimtab.job_kinds.base import Inputs, JobRequest, Store
+from trimtab.job_kinds.base import Store, Trial
+from trimtab.job_kinds.inputs import Inputs
 from trimtab.jobs.schemas import JobResult, Queue
+from trimtab.jobs.service import count_trials
+from trimtab.jobs.tables import Job
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.web import Name
@@ -18,7 +21,7 @@ from trimtab_models.evidence.walk_forward import first_test_row, walk_forward
 from trimtab_models.progress import Progress
 
 
-class Backtest(JobRequest):
+class Backtest(Trial):
     """An agent is walked forward. A strategy or a model is replayed, by default from the first row."""
 
     kind: Literal["backtest"]
@@ -48,11 +51,12 @@ class Backtest(JobRequest):
         inputs.panel.row_from(self.start)
         return "cpu"
 
-    def run(self, database: Database, inputs: Inputs, progress: Progress) -> Store:
+    def run(self, database: Database, job: Job, progress: Progress) -> Store:
+        with database.read() as session:
+            inputs = self.inputs(session, job)
+            artifact = registry.artifact_of(fetch(session, Model, self.model_id)) if self.model_id else None
         panel, training = inputs.panel, inputs.training
-        if self.model_id:
-            with database.read() as session:
-                artifact = registry.artifact_of(fetch(session, Model, self.model_id))
+        if artifact:
             policy, trained = artifact.load(), artifact.manifest.trained_through
             done = study(panel, policy, training, panel.row_from(self.start), trained, progress)
         elif self._agent.learns:
@@ -61,4 +65,6 @@ class Backtest(JobRequest):
             done = study(
                 panel, self._agent.fit(panel, training), training, panel.row_from(self.start), progress=progress
             )
-        return lambda *_: JobResult(curves=done.curves, **dict(done.evidence))
+        return lambda session, _: JobResult(
+            curves=done.curves, **dict(done.evidence.among(count_trials(session, self.portfolio_id)))
+        )

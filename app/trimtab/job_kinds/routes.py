@@ -4,7 +4,7 @@ from fastapi import APIRouter, BackgroundTasks, Body, Request
 
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.idempotency import Once
-from trimtab.job_kinds.catalog import AnyRequest, submit
+from trimtab.job_kinds.catalog import AnyRequest
 from trimtab.jobs.schemas import JobView
 from trimtab.web import Page
 from trimtab_models.agents.catalog import Listing, listings
@@ -23,9 +23,7 @@ def submit_job(
     later: BackgroundTasks,
 ) -> JobView:
     """Queue a job. It is accepted even while the broker is down."""
-    job = once(
-        request, JobView, lambda session: JobView.model_validate(submit(session, actor=user.name, request=request))
-    )
+    job = once(request, JobView, lambda session: JobView.model_validate(request.submit(session, user.name)))
     later.add_task(http.app.state.broker.publish, job.id, job.queue)
     return job
 

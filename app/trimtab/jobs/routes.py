@@ -13,10 +13,15 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 @router.get("")
 def list_jobs(
-    _: Anyone, database: Db, paging: Paged, portfolio_id: Name | None = None, state: JobState | None = None
+    _: Anyone,
+    database: Db,
+    paging: Paged,
+    portfolio_id: Name | None = None,
+    state: JobState | None = None,
+    parent_id: Name | None = None,
 ) -> Page[JobSummary]:
     with database.read() as session:
-        query = where_given(select(Job), portfolio_id=portfolio_id, state=state)
+        query = where_given(select(Job), portfolio_id=portfolio_id, state=state, parent_id=parent_id)
         return paging.of(session, query, Job.id, JobSummary.model_validate)
 
 
@@ -29,6 +34,6 @@ def get_job(job_id: str, _: Anyone, database: Db) -> JobView:
 
 @router.post("/{job_id}/cancel")
 def cancel_job(job_id: str, user: Manager, database: Db) -> JobView:
-    """Stop a queued or running job. It registers no model."""
+    """Stop a queued or running job, and a sweep's trials. It registers no model."""
     with database.write() as session:
         return JobView.model_validate(service.cancel(session, actor=user.name, job_id=job_id))

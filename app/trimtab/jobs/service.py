@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from sqlalchemy import case, func, select
+from sqlalchemy.orm import Session, aliased
 
 from trimtab import clock
 from trimtab.audit import service as audit
 from trimtab.db import Database, fetch, shared_time
-from trimtab.jobs.schemas import Queue
 from trimtab.jobs.tables import MOVES, Job
 from trimtab.portfolios.tables import Portfolio
 from trimtab.states import require_move
@@ -18,6 +16,9 @@ from trimtab.states import require_move
 MOST_ATTEMPTS = 3
 REPUBLISH_AFTER = timedelta(seconds=30)
 WORKER = "system:worker"
+
+Child = aliased(Job)
+READY = (Job.state == "queued") & ~select(Child).where(Child.parent_id == Job.id, Child.state.in_(MOVES)).exists()
 
 
 @dataclass(frozen=True)
@@ -29,53 +30,50 @@ class Claim:
     lease: timedelta
 
 
-def enqueue(
-    session: Session, *, actor: str, portfolio: Portfolio, dataset_version: int, request: dict[str, Any], queue: Queue
-) -> Job:
-    """Queue a job on the prices and the mandate as they are now."""
-    job = Job(
-        id=clock.new_id("job"),
-        kind=request["kind"],
-        request=request,
-        portfolio_id=portfolio.id,
-        dataset_version=dataset_version,
-        mandate_version=portfolio.mandate_version,
-        queue=queue,
-        state="queued",
-        progress=0,
-        attempt=0,
-        due_at=shared_time(session) + REPUBLISH_AFTER,
-        requested_by=actor,
-        created_at=clock.now(),
-    )
+def enqueue(session: Session, job: Job) -> Job:
+    """Whoever submits a job publishes it. A child has nobody to do so, and is due for the sweeper at once."""
+    job.id, job.kind, job.created_at = clock.new_id("job"), job.request["kind"], clock.now()
+    job.state, job.progress, job.attempt = "queued", 0, 0
+    job.due_at = shared_time(session) + (timedelta(0) if job.parent_id else REPUBLISH_AFTER)
     session.add(job)
     session.flush()
-    versions = {"dataset_version": job.dataset_version, "mandate_version": job.mandate_version}
-    audit.record(session, actor, "job.submitted", job.id, **request, **versions)
+    facts = {"dataset_version": job.dataset_version, "mandate_version": job.mandate_version, "parent_id": job.parent_id}
+    audit.record(session, job.requested_by, "job.submitted", job.id, **job.request, **facts)
     return job
 
 
 def cancel(session: Session, *, actor: str, job_id: str) -> Job:
-    """End a job now. Its worker stops when it next renews its lease, and any result is refused."""
+    """End a job and its children now. A worker stops when it next renews its lease, and any result is refused."""
     job = fetch(session, Job, job_id, lock=True)
-    move(session, job, "cancelled", actor)
+    children = select(Job).where(Job.parent_id == job.id, Job.state.in_(MOVES)).order_by(Job.id).with_for_update()
+    for each in (job, *session.scalars(children)):
+        move(session, each, "cancelled", actor)
     return job
 
 
+def count_trials(session: Session, *portfolio_ids: str) -> int:
+    """On these portfolios' datasets, by any portfolio and in any version. Failed and cancelled ones count."""
+    datasets = select(Portfolio.dataset_id).where(Portfolio.id.in_(portfolio_ids)).correlate(None)
+    trials = (
+        select(func.count()).select_from(Job).join(Portfolio).where(Job.is_trial, Portfolio.dataset_id.in_(datasets))
+    )
+    return session.execute(trials).scalar_one()
+
+
 def oldest_queued(database: Database, queues: list[str]) -> str | None:
+    """Trials go first: somebody is waiting for their verdict."""
+    query = select(Job.id).where(READY, Job.queue.in_(queues)).order_by(Job.is_trial.desc(), Job.id).limit(1)
     with database.read() as session:
-        return session.scalar(
-            select(Job.id).where(Job.state == "queued", Job.queue.in_(queues)).order_by(Job.id).limit(1)
-        )
+        return session.scalar(query)
 
 
 def claim(database: Database, job_id: str, lease: timedelta) -> Claim | None:
     """None when the job is not waiting, as after a duplicate message."""
     with database.write() as session:
-        job = session.scalar(select(Job).filter_by(id=job_id, state="queued").with_for_update())
+        job = session.scalar(select(Job).where(Job.id == job_id, READY).with_for_update())
         if job is None:
             return None
-        job.attempt, job.progress, job.due_at = job.attempt + 1, 0, shared_time(session) + lease
+        job.attempt, job.due_at = job.attempt + 1, shared_time(session) + lease
         move(session, job, "running", WORKER)
         return Claim(job.id, job.attempt, lease)
 
@@ -109,8 +107,14 @@ def sweep(database: Database) -> list[Job]:
         if session.scalar(due.limit(1)) is None:
             return []
     with database.write() as session:
-        jobs = session.scalars(due.with_for_update(skip_locked=True)).all()
-        for job in jobs:
+        jobs = []
+        for job, ready in session.execute(
+            due.add_columns(READY).order_by(Job.id).with_for_update(skip_locked=True)
+        ).all():
+            if job.state == "queued" and not ready:
+                job.progress = _progress_of_children(session, job)
+                continue
+            jobs.append(job)
             job.due_at = shared_time(session) + REPUBLISH_AFTER
             if job.state == "running" and job.attempt < MOST_ATTEMPTS:
                 move(session, job, "queued", audit.SYSTEM)
@@ -118,6 +122,12 @@ def sweep(database: Database) -> list[Job]:
                 job.error = f"its worker died or stopped answering on each of {MOST_ATTEMPTS} attempts"
                 move(session, job, "failed", audit.SYSTEM)
         return [job for job in jobs if job.state == "queued"]
+
+
+def _progress_of_children(session: Session, job: Job) -> float:
+    """The parent's own work counts as much as a child's."""
+    done = func.sum(case((Job.state.in_(MOVES), Job.progress), else_=1))
+    return float(session.execute(select(done / (func.count() + 1)).where(Job.parent_id == job.id)).scalar_one())
 
 
 def move(session: Session, job: Job, to: str, actor: str) -> None:

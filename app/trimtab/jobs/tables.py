@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey
+from sqlalchemy import ForeignKey, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from trimtab.columns import Base, Json
@@ -21,6 +21,9 @@ class Job(Base):
     portfolio_id: Mapped[str] = mapped_column(ForeignKey("portfolios.id"), index=True)
     dataset_version: Mapped[int]
     mandate_version: Mapped[int]
+    parent_id: Mapped[str | None] = mapped_column(index=True)
+    """A queued job is not taken until its children have ended."""
+    is_trial: Mapped[bool] = mapped_column(server_default=true())
     queue: Mapped[str]
     state: Mapped[str] = mapped_column(index=True)
     progress: Mapped[float]

@@ -2,6 +2,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.responses import HTMLResponse
 from pydantic import AwareDatetime, Field
 from sqlalchemy import select
 
@@ -9,10 +10,13 @@ from trimtab.auth.dependencies import Anyone
 from trimtab.db import fetch
 from trimtab.errors import NotFoundError
 from trimtab.portfolios.tables import Portfolio
-from trimtab.registry import service
+from trimtab.registry import cards, service
+from trimtab.registry.comparison import ModelComparison, ModelIds, compare_models
 from trimtab.registry.schemas import AppointmentView, ModelApproval, ModelState, ModelSummary, ModelView
 from trimtab.registry.tables import Appointment, Model
 from trimtab.web import Db, Name, Page, Paged, Reasoned, where_given
+from trimtab_models.evidence.card.build import Card
+from trimtab_models.evidence.report import page_of
 from trimtab_models.evidence.study import Curves
 
 router = APIRouter(prefix="/v1", tags=["models"])
@@ -41,6 +45,30 @@ def get_model_curves(model_id: str, _: Anyone, database: Db) -> Curves:
     """Its out-of-sample equity curve, beside the baselines'."""
     with database.read() as session:
         return fetch(session, Model, model_id).curves
+
+
+@router.get("/models/{model_id}/card")
+def get_model_card(model_id: str, _: Anyone, database: Db) -> Card:
+    """All the evidence on a model. 409 until the job that makes it has succeeded."""
+    with database.read() as session:
+        return cards.card_of(session, fetch(session, Model, model_id))
+
+
+@router.get("/models/{model_id}/card.html", response_class=HTMLResponse)
+def download_model_card(model_id: str, _: Anyone, database: Db) -> HTMLResponse:
+    """The card as one file, which needs no network."""
+    with database.read() as session:
+        model = fetch(session, Model, model_id)
+        card, portfolio = cards.card_of(session, model), fetch(session, Portfolio, model.portfolio_id)
+    page = page_of(card.evidence, card.curves, card, f"{portfolio.name}: {model.agent} v{model.version}")
+    return HTMLResponse(page, headers={"Content-Disposition": f'attachment; filename="{model.id}.html"'})
+
+
+@router.get("/comparison")
+def compare(model_ids: ModelIds, _: Anyone, database: Db) -> ModelComparison:
+    """Models side by side, over the dates that their tests share."""
+    with database.read() as session:
+        return compare_models(session, model_ids)
 
 
 @router.post("/models/{model_id}/approve")

@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import date, datetime
 from typing import Literal
 
 from pydantic import Field
@@ -21,13 +21,16 @@ class ModelSummary(View):
     version: int = Field(description="Counts the portfolio's models, from 1.")
     state: ModelState
     agent: str = Field(examples=["direct"])
-    verdict: Verdict
+    verdict: Verdict = Field(description="Counting all the trials on its dataset so far.")
     digest: str
     dataset_version: int
     mandate_version: int
     job_id: str
     requested_by: str
     created_at: datetime
+    origin_id: str | None = Field(description="The model whose weights it has, if it was put forward.")
+    challenges: str | None = Field(description="The model whose scheduled retraining made it.")
+    retrain_on: date | None = Field(description="If it is serving, prices of this date start a challenger's training.")
 
 
 class ModelView(ModelSummary):

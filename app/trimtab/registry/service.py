@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import date, datetime
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
@@ -17,44 +17,43 @@ from trimtab.errors import ConflictError
 from trimtab.jobs.service import WORKER
 from trimtab.jobs.tables import Job
 from trimtab.portfolios import service as portfolios
+from trimtab.registry import cards
 from trimtab.registry.schemas import ModelApproval, ModelSummary, ModelView
-from trimtab.registry.tables import MOVES, Appointment, Model
+from trimtab.registry.tables import MOVES, Appointment, Fit, Model
 from trimtab.states import require_move
 from trimtab_models.agents.artifact import Artifact, Manifest
 from trimtab_models.errors import InputError
-from trimtab_models.evidence.study import Curves, Evidence
+from trimtab_models.evidence.walk_forward import Fits
 
 
-def register(session: Session, job: Job, *, artifact: Artifact, evidence: Evidence, curves: Curves) -> Model:
-    """Add the next version to the job's portfolio, which must be locked."""
+def register(session: Session, job: Job, model: Model, artifact: Artifact, fits: list[Artifact]) -> None:
+    """Add a tested model as the next version of the job's portfolio, which must be locked."""
     latest = session.scalar(select(func.max(Model.version)).filter_by(portfolio_id=job.portfolio_id)) or 0
-    model = Model(
-        id=clock.new_id("mdl"),
-        portfolio_id=job.portfolio_id,
-        version=latest + 1,
-        state="pending",
-        agent=evidence.agent,
-        verdict=evidence.verdict,
-        digest=artifact.digest,
-        manifest=artifact.manifest_json,
-        weights=artifact.weights,
-        evidence=evidence,
-        curves=curves,
-        dataset_version=job.dataset_version,
-        mandate_version=job.mandate_version,
-        job_id=job.id,
-        requested_by=job.requested_by,
-        created_at=clock.now(),
-    )
+    model.challenges = session.scalar(select(Model.id).where(Model.job_id == job.parent_id))
+    model.id = job.model_id = clock.new_id("mdl")
+    model.version, model.state, model.created_at = latest + 1, "pending", clock.now()
+    model.agent, model.tested_verdict = model.tested.agent, str(model.tested.verdict)
+    model.digest, model.manifest, model.weights = artifact.digest, artifact.manifest_json, artifact.weights
+    model.portfolio_id, model.job_id, model.requested_by = job.portfolio_id, job.id, job.requested_by
+    model.dataset_version, model.mandate_version = job.dataset_version, job.mandate_version
     session.add(model)
+    session.flush()
+    session.add_all(
+        Fit(
+            model_id=model.id,
+            trained_through=fit.manifest.trained_through,
+            manifest=fit.manifest_json,
+            weights=fit.weights,
+        )
+        for fit in fits
+    )
     audit.record(session, WORKER, "model.registered", model.id, **dict(view(model)))
-    return model
 
 
 def approve(database: Database, *, user: User, model_id: str, approval: ModelApproval) -> ModelView:
     """Put a pending model into service."""
     with _decision(database, user, model_id, "approve", approval.reason) as (session, model):
-        require_second_person(session, user, model.requested_by)
+        _require_stranger(session, user, model)
         if model.state != "pending":
             raise ConflictError(f"model {model.id} is {model.state}, and only a pending model can be approved")
         if model.verdict == "worse" and not approval.override:
@@ -66,7 +65,7 @@ def approve(database: Database, *, user: User, model_id: str, approval: ModelApp
 def roll_back(database: Database, *, user: User, model_id: str, reason: str) -> ModelView:
     """Put a superseded model back into service."""
     with _decision(database, user, model_id, "rollback", reason) as (session, model):
-        require_second_person(session, user, model.requested_by)
+        _require_stranger(session, user, model)
         if model.state != "superseded":
             raise ConflictError(f"model {model.id} is {model.state}, and only a superseded model can serve again")
         _serve(session, model, user, "rolled_back", reason)
@@ -102,6 +101,14 @@ def artifact_of(model: Model) -> Artifact:
     return artifact
 
 
+def fits_of(session: Session, model: Model) -> Fits:
+    """Those of the walk-forward that tested its weights, and last the model itself, which tests any later dates."""
+    query = select(Fit).filter_by(model_id=model.origin_id or model.id).order_by(Fit.trained_through)
+    artifacts = [*(Artifact(fit.manifest, fit.weights) for fit in session.scalars(query)), artifact_of(model)]
+    loaded = ((artifact.manifest.trained_through, artifact.load()) for artifact in artifacts)
+    return {day if policy.learns else date.min: policy for day, policy in loaded}
+
+
 def manifest_of(model: Model) -> Manifest | None:
     """None if it is damaged: the model must still be shown, so that it can be retired."""
     try:
@@ -124,6 +131,12 @@ def _decision(
         yield session, fetch(session, Model, model_id, lock=True)
 
 
+def _require_stranger(session: Session, user: User, model: Model) -> None:
+    """Neither who put it forward nor who trained it."""
+    for each in (model, model.origin or model):
+        require_second_person(session, user, each.requested_by)
+
+
 def _serve(session: Session, model: Model, user: User, action: str, reason: str, **data: object) -> None:
     try:
         artifact_of(model).load()
@@ -131,7 +144,8 @@ def _serve(session: Session, model: Model, user: User, action: str, reason: str,
         raise ConflictError(f"model {model.id} cannot serve: {error}") from None
     for old in session.scalars(select(Model).filter_by(portfolio_id=model.portfolio_id, state="serving")):
         _move(session, old, "superseded", user, "superseded", reason, by=model.id)
-    _move(session, model, "serving", user, action, reason, **data)
+    seen = {"luck": model.evidence.luck, "card_digest": cards.digest_of(session, model)}
+    _move(session, model, "serving", user, action, reason, **seen, **data)
     _appoint(session, model.portfolio_id, model, user, action, reason)
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from trimtab_models.agents.policy import Policy, Prepared
+from trimtab_models.errors import InputError, some
 from trimtab_models.market.bounds import equal_weights
 from trimtab_models.market.ledger import TINY
 from trimtab_models.market.projection import Limits, Size
@@ -54,6 +55,13 @@ def observe(policy: Policy, history: Panel, rows: Tensor) -> Situation:
         listed, usable = torch.from_numpy(history.listed)[rows].sum(-1), prepared.usable.sum(-1)
         fault[too_many_missing(listed - usable, listed) | (usable == 0)] = Fault.MISSING_INPUTS
     return Situation(prepared, torch.from_numpy(history.priced)[rows], fault)
+
+
+def require_suited(policy: Policy, history: Panel) -> None:
+    """Refuse prices on which a policy could only ever fall back: it lacks a signal, or has bars of another length."""
+    if lacking := sorted(set(policy.signals) - set(history.signals)):
+        raise InputError(f"the model reads signals that these prices lack: {some(lacking)}")
+    policy.prepare(history, torch.tensor([len(history) - 1]))
 
 
 def decide(policy: Policy, situation: Situation, holdings: Tensor, limits: Limits, size: Size) -> Decision:

@@ -107,6 +107,11 @@ class Policy(ABC):
         return None
 
     @property
+    def learning_curve(self) -> dict[int, float]:
+        """After so many updates, its Sharpe ratio on held-back data less its prior's. Empty if it takes no steps."""
+        return {}
+
+    @property
     def table(self) -> list[list[str]] | None:
         """The whole policy as a header and rows, if it is small enough to be read that way."""
         return None

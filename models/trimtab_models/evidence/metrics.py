@@ -31,6 +31,14 @@ def returns_of(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(np.abs(returns) < NOTHING, 0.0, returns)
 
 
+def drawdowns(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    return 1 - values / np.maximum.accumulate(values)
+
+
+def deepest_drawdown(values: NDArray[np.float64]) -> float:
+    return float(drawdowns(values).max())
+
+
 def measure(
     values: NDArray[np.float64], periods_per_year: int, traded: float = 0.0, cash: NDArray[np.float64] | float = 1.0
 ) -> Metrics:
@@ -45,7 +53,7 @@ def measure(
     annual = periods_per_year * returns.mean()
     volatility = periods_per_year**0.5 * returns.std(ddof=1) if len(returns) > 1 else None
     downside = np.sqrt(periods_per_year * np.square(losses).sum() / len(returns))
-    drawdown = (1 - values / np.maximum.accumulate(values)).max()
+    drawdown = deepest_drawdown(values)
     return Metrics(
         annual_return=periods_per_year * returns_of(values).mean(),
         volatility=volatility,

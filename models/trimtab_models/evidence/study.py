@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import Self
 
 from pydantic import BaseModel, Field
 
@@ -10,8 +11,10 @@ from trimtab_models.agents.baselines import BuyAndHold, EqualAmong, EqualWeight
 from trimtab_models.agents.policy import Policy, Training
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.backtest import Run, backtest
+from trimtab_models.evidence.luck import Luck, Overfitting
 from trimtab_models.evidence.metrics import Metrics
 from trimtab_models.evidence.verdict import Interval, Verdict, sharpe_difference, verdict_on
+from trimtab_models.market.bounds import share_moved
 from trimtab_models.market.costs import Tariff
 from trimtab_models.market.feasibility import require_feasible
 from trimtab_models.market.projection import idle_cash_notes
@@ -48,9 +51,22 @@ class Evidence(BaseModel):
     metrics: Metrics
     baselines: dict[str, Metrics]
     sharpe_difference: Interval | None
+    luck: Luck | None = Field(None, description="Null where `sharpe_difference` is.")
     fallbacks: dict[str, int] = Field(description="Decisions that fell back to equal weight, by cause.")
     final_fit: str | None = Field(None, description="How the figures relate to a registered model.")
     refits: list[date] = Field(description="In a walk-forward run, the last date that each fit saw.")
+
+    def among(self, trials: int, overfitting: Overfitting | None = None) -> Self:
+        """As one of this many trials, or the pick of a sweep. That can only take `beats_baseline` away."""
+        if not self.luck:
+            return self
+        luck = self.luck.model_copy(update={"trials": trials, "overfitting": overfitting or self.luck.overfitting})
+        if self.verdict != "beats_baseline" or not luck.doubt:
+            return self.model_copy(update={"luck": luck})
+        subject = _subject(self.agent, learns=bool(self.refits))
+        doubted = f"{SENTENCES['no_evidence'].format(subject)} Its Sharpe ratio was higher, but {luck.doubt}."
+        summary = doubted + self.summary.partition(".")[2]
+        return self.model_copy(update={"luck": luck, "verdict": "no_evidence", "summary": summary})
 
 
 class Curves(BaseModel):
@@ -65,6 +81,8 @@ class Study:
     evidence: Evidence
     run: Run
     curves: Curves
+    fits: dict[date, Policy]
+    """By the date on which each took over."""
 
 
 def study(
@@ -103,7 +121,7 @@ def study(
             remark += f" In this test it only followed {PRIOR}, and used nothing that it learned."
         elif verdict == "beats_baseline" and verdict_on(lead_over(unlearned)) != "beats_baseline":
             remark += f" It did not beat {PRIOR}, so learning may have added nothing."
-    summary = SENTENCES[verdict].format(f"the {name} agent" if learns else name) + remark
+    summary = SENTENCES[verdict].format(_subject(name, learns)) + remark
     if name == EqualWeight.name:
         summary = "Equal weight is the baseline that agents are measured against."
     evidence = Evidence(
@@ -121,11 +139,17 @@ def study(
         metrics=run.metrics,
         baselines={label: baseline.metrics for label, baseline in baselines.items()},
         sharpe_difference=difference,
+        luck=difference and Luck.of(run.returns, equal.returns),
         fallbacks=run.fallbacks,
         refits=[] if isinstance(policy, Policy) or not learns else [panel.day(row) for row in policies],
     )
     values = {label: each.values.tolist() for label, each in ({name: run} | baselines).items()}
-    return Study(evidence, run, Curves(dates=panel.dates[start:].tolist(), values=values))
+    curves = Curves(dates=panel.dates[start:].tolist(), values=values)
+    return Study(evidence.among(1), run, curves, {panel.day(row): each for row, each in policies.items()})
+
+
+def _subject(name: str, learns: bool) -> str:
+    return f"the {name} agent" if learns else name
 
 
 def _notes_on_trading(panel: Panel, training: Training, equal: Run, held: Run) -> list[str]:
@@ -142,6 +166,5 @@ def _notes_on_trading(panel: Panel, training: Training, equal: Run, held: Run) -
 
 
 def _is_near(run: Run, other: Run) -> bool:
-    gaps = run.weights - other.weights
-    moved = (gaps.abs().sum(axis=1) + gaps.sum(axis=1).abs()) / 2
+    moved = share_moved((run.weights - other.weights).to_numpy())
     return bool(moved.mean() < NEAR_ON_AVERAGE and moved.max() < NEAR_AT_WORST)

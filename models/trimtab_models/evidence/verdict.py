@@ -39,12 +39,17 @@ def bootstrap_means(series: NDArray[np.float64], block: float, draws: int, seed:
     return totals / rows
 
 
+def fewest_returns(periods_per_year: int) -> float:
+    """With fewer, a bootstrap is too sure of itself."""
+    return max(36, periods_per_year / 2)
+
+
 def sharpe_difference(
     returns: NDArray[np.float64], baseline: NDArray[np.float64], periods_per_year: int
 ) -> Interval | None:
-    """None with under half a year or 36 returns, where the bootstrap is too sure of itself, or with no risk."""
+    """None with too few returns, or with no risk."""
     rows = len(returns)
-    if rows < max(36, periods_per_year / 2) or min(returns.std(), baseline.std()) < NOTHING:
+    if rows < fewest_returns(periods_per_year) or min(returns.std(), baseline.std()) < NOTHING:
         return None
     series = np.column_stack([returns, baseline, returns**2, baseline**2])
     means = np.vstack([series.mean(axis=0), bootstrap_means(series, rows ** (1 / 3), DRAWS)])

@@ -1,6 +1,7 @@
 """Tests an agent out of sample: fit on the past, trade what follows, fit again."""
 
-from datetime import date
+from collections.abc import Mapping, Sequence
+from datetime import date, timedelta
 
 from trimtab_models.agents.policy import Policy, Training
 from trimtab_models.errors import InputError
@@ -9,11 +10,14 @@ from trimtab_models.market.feasibility import require_feasible
 from trimtab_models.market.terms import Terms
 from trimtab_models.prices.calendar import require_one_rhythm
 from trimtab_models.prices.panel import Panel
-from trimtab_models.progress import Progress, part, silent
+from trimtab_models.progress import Progress, part, silent, steps
 
 FIRST_FIT_SHARE = 0.4
 REFIT_GROWTH = 1.25
 """Refit when history has grown by this factor. It depends on the past alone, so later rows move no refit."""
+
+Fits = Mapping[date, Policy]
+"""By the last date that each saw, ascending."""
 
 
 def first_test_row(panel: Panel, agent: type[Policy], terms: Terms, start: date | None = None) -> int:
@@ -40,9 +44,21 @@ def walk_forward(
     rows = [first_test_row(panel, agent, training.terms, start)]
     while agent.learns and (row := int(rows[-1] * REFIT_GROWTH) + 1) + training.terms.delay < len(panel):
         rows.append(row)
-    share = 0.9 / len(rows)
-    policies = {
-        row: agent.fit(panel.rows(slice(row + 1)), training, part(progress, done * share, (done + 1) * share))
-        for done, row in enumerate(rows)
-    }
-    return study(panel, policies, training, rows[0], progress=part(progress, 0.9, 1))
+    fits = fit_in_turn(panel, agent, training, [panel.day(row) for row in rows], part(progress, 0, 0.9))
+    return study(panel, in_charge(fits, panel, rows[0]), training, rows[0], progress=part(progress, 0.9, 1))
+
+
+def fit_in_turn(
+    panel: Panel, agent: type[Policy], training: Training, days: Sequence[date], progress: Progress = silent
+) -> Fits:
+    return {day: agent.fit(panel.until(day), training, share) for day, share in steps(days, progress)}
+
+
+def in_charge(fits: Fits, panel: Panel, start: int) -> dict[int, Policy]:
+    """The fit that takes over at each row from `start` on. The panel need not be the one that they were made on."""
+    return {max(start, panel.row_from(day)): fit for day, fit in fits.items() if day < panel.day(-1)}
+
+
+def next_refit(first: date, last: date) -> date:
+    """When a walk-forward would replace a fit on the prices from `first` to `last`."""
+    return first + (last - first) * REFIT_GROWTH + timedelta(days=1)

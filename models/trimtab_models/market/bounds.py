@@ -4,6 +4,7 @@ Weights are (..., assets) and leave the rest in cash. Masks have the same shape.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +16,11 @@ GROUP_ROUNDS = 3
 
 def equal_weights(among: Tensor, dtype: torch.dtype = torch.float64) -> Tensor:
     return among.to(dtype) / among.sum(-1, keepdim=True).clamp(min=1)
+
+
+def share_moved(gaps: Any) -> Any:
+    """The share (...) of a portfolio that is placed differently, cash included, given the gaps in its weights."""
+    return (abs(gaps).sum(-1) + abs(gaps.sum(-1))) / 2
 
 
 def fit_box(weights: Tensor, low: Tensor, high: Tensor, total: Tensor) -> Tensor:

@@ -86,6 +86,12 @@ class Schedule:
             pending[back:] += fills[:-back] > decisions[back:]
         return cls(decisions, fills, pending, most)
 
+    def of_run(self, run: int) -> "Schedule":
+        """One of those in (steps, runs)."""
+        return Schedule(
+            self.decisions[:, run], self.fills[:, run].contiguous(), self.pending[:, run], self.most_pending
+        )
+
     @property
     def anchors(self) -> Tensor:
         """(steps + 1, ...) rows at which weights are set: the start, then each fill."""

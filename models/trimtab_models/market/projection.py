@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from trimtab_models.market.book import Book
-from trimtab_models.market.bounds import fit_box
+from trimtab_models.market.bounds import SmoothLimits, fit_box
 from trimtab_models.market.costs import Costs
 from trimtab_models.market.ledger import TINY, Fill, trade_around
 from trimtab_models.market.mandate import Mandate
@@ -158,6 +158,17 @@ class Limits:
         if any(missed(found[0])) and ((narrow.least > wide.least) | (narrow.most < wide.most)).any():
             found.append(finish(*choose_assets(wide, self.mandate)))
         return min([*found, wide.held], key=missed)
+
+
+class RoughLimits(Limits):
+    """Only the limits that training obeys, for where decisions come in thousands. It takes any batch."""
+
+    def __init__(self, mandate: Mandate, symbols: Sequence[str]) -> None:
+        super().__init__(mandate, symbols)
+        self.smooth = SmoothLimits(mandate, symbols)
+
+    def project(self, wish: Tensor, holdings: Tensor, usable: Tensor, priced: Tensor, size: Size) -> Tensor:
+        return self.smooth(wish, usable)
 
 
 def idle_cash_notes(invested: float, mandate: Mandate) -> list[str]:

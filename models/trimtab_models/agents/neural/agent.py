@@ -41,6 +41,7 @@ class Fitted(BaseModel):
     timing_t: float
     selection_trust: float = Field(ge=0, le=1)
     timing_trust: float = Field(ge=0, le=1)
+    learning_curve: dict[int, float] = {}
 
 
 class NeuralAgent(Policy):
@@ -89,7 +90,7 @@ class NeuralAgent(Policy):
         if options.timing is None:
             options = options.model_copy(update={"timing": bool(panel.signals) or len(panel.symbols) == 1})
         trainer = cls.trainer(Arena(panel, features, training, cls.trainer.settings), options)
-        trainer.train(progress)
+        curve = trainer.train(progress)
         trust, t = trainer.judge()
         fitted = Fitted(
             options=options,
@@ -100,6 +101,7 @@ class NeuralAgent(Policy):
             timing_t=t.timing,
             selection_trust=trust.selection,
             timing_trust=trust.timing,
+            learning_curve=curve,
         )
         tensors = {name: value.cpu() for name, value in trainer.actor.state_dict().items()}
         return cls(tensors | {"extremes": trainer.arena.extremes}, fitted.model_dump(mode="json"))
@@ -107,6 +109,10 @@ class NeuralAgent(Policy):
     @property
     def signals(self) -> list[str]:
         return list(self.features.signals)
+
+    @property
+    def learning_curve(self) -> dict[int, float]:
+        return self.fitted.learning_curve
 
     @property
     def prior(self) -> Policy | None:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from trimtab_models.agents.devices import pick_device
 from trimtab_models.agents.features import FeatureSet, extremes
-from trimtab_models.agents.neural.folds import Folds, trainable
+from trimtab_models.agents.neural.folds import Folds, Indices, trainable
 from trimtab_models.agents.neural.network import Aim, Trust, aim_of, approach
 from trimtab_models.agents.neural.objectives import ETA, Moments
 from trimtab_models.agents.neural.observation import Observation, observation_of
@@ -100,8 +100,17 @@ class Arena:
         return Episodes(schedule, seen, stray, self.uniform(*shape, 1).square(), factor)
 
     def held_back(self) -> Episodes:
-        """Each fold's own block on the stated terms, in each phase, opening on the first aim."""
-        places = torch.tensor(self.folds.blocks.T[:, None, :, None] + np.arange(self.folds.phases), device=self.device)
+        """Each fold's own block, in each phase."""
+        return self._as_stated(self.folds.blocks.T[:, None, :, None] + np.arange(self.folds.phases))
+
+    def held_back_sample(self) -> Episodes:
+        """A batch of short episodes, spread evenly over each fold's own block."""
+        firsts = np.linspace(0, self.folds.blocks.shape[1] - self.steps, self.episodes).astype(int)
+        return self._as_stated(self.folds.blocks[:, np.arange(self.steps)[:, None] + firsts].swapaxes(0, 1)[:, None])
+
+    def _as_stated(self, chosen: Indices) -> Episodes:
+        """Episodes that decide on these places, on the stated terms, opening on the first aim."""
+        places = torch.tensor(chosen, device=self.device)
         rows = self.open_rows[places]
         seen = self.seen.on_rows(rows)
         schedule = Schedule.on_rows(rows, self.open_rows[places + self.delay], self.delay)

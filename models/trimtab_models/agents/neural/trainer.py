@@ -20,6 +20,7 @@ from trimtab_models.agents.policy import Options
 from trimtab_models.progress import Progress
 
 STEPS_AT_ONCE = 32
+CHECKPOINTS = 20
 
 
 class NeuralOptions(Options):
@@ -90,13 +91,25 @@ class Trainer(ABC):
         context = Context(Moments._make(part[:-1] for part in moments), self.arena.risk, price)
         return OBJECTIVES[self.options.objective](returns, context), moments
 
-    def train(self, progress: Progress) -> None:
+    def train(self, progress: Progress) -> dict[int, float]:
+        """Gives the learning curve, which is only watched: it steers nothing."""
         update, updates = replayed(self.update, self.arena.generator), self.options.updates or self.settings.updates
+        sample = self.arena.held_back_sample()
+        prior, curve = self._sharpe(sample, Trust(0, 0)), {0: self._sharpe(sample, self.trust)}
         for done in range(updates):
             for rate, first in self.rates:
                 rate.fill_(first * (1 - done / updates))
             update()
+            if (done + 1) * CHECKPOINTS // updates > done * CHECKPOINTS // updates:
+                curve[done + 1] = self._sharpe(sample, self.trust)
             progress((done + 1) / updates)
+        return {done: round(float(sharpe - prior), 4) for done, sharpe in curve.items()}
+
+    @torch.no_grad()
+    def _sharpe(self, episodes: Episodes, trust: Trust) -> Tensor:
+        returns = self.arena.play(episodes, self.arena.aim(self.actor(episodes.seen), episodes.seen, trust)).returns
+        sharpe: Tensor = returns.mean() / returns.std().clamp(min=1e-6) * self.arena.per_year**0.5
+        return sharpe
 
     @torch.no_grad()
     def judge(self) -> tuple[Trust, Trust]:
