@@ -26,6 +26,7 @@ lint: install
 bench: install
 	$(VENV)/python benchmarks/speed.py
 	$(VENV)/python benchmarks/learning.py
+	$(VENV)/python benchmarks/calibration.py
 
 peers: install
 	$(VENV)/python -m pip install --constraint constraints.txt --editable '.[bench]'

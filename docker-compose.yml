@@ -73,10 +73,10 @@ services:
     depends_on:
       migrate: {condition: service_completed_successfully}
 
-  worker:
+  worker: &worker
     <<: *trimtab
     restart: unless-stopped
-    command: [trimtab, worker]
+    command: [trimtab, worker, --queue, gpu, --queue, cpu]
     # A stopping worker finishes its job first. One that is killed has used up one of the job's three attempts.
     stop_grace_period: 10m
     healthcheck:
@@ -87,6 +87,11 @@ services:
     depends_on:
       migrate: {condition: service_completed_successfully}
       redis: {condition: service_healthy}
+
+  # Model cards take minutes, and would hold up training.
+  card-worker:
+    <<: *worker
+    command: [trimtab, worker, --queue, card]
 
 volumes:
   database:

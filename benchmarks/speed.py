@@ -38,6 +38,13 @@ def timed(label: str, call: Callable[[], httpx.Response], repeats: int = 1) -> h
     return response
 
 
+def cancel_cards(manager: httpx.Client) -> None:
+    """They would take a core from what is being timed."""
+    for job in manager.get("/v1/jobs").json()["items"]:
+        if job["kind"] == "card" and not job["finished_at"]:
+            manager.post(f"/v1/jobs/{job['id']}/cancel").raise_for_status()
+
+
 def api(manager: httpx.Client, officer: httpx.Client, assets: int) -> None:
     prices, size = market(assets, 5000).round(4), f"{assets} assets"
     history, day = prices.iloc[:-1].to_csv(), prices.iloc[-1:].to_csv()
@@ -57,6 +64,7 @@ def api(manager: httpx.Client, officer: httpx.Client, assets: int) -> None:
         time.sleep(0.5)
         job = manager.get(f"/v1/jobs/{job['id']}").json()
     print(f"training job, {size}: {time.perf_counter() - started:.0f} s", flush=True)
+    cancel_cards(manager)
     officer.post(
         f"/v1/models/{job['model_id']}/approve", json={"reason": "Timing.", "override": True}
     ).raise_for_status()
@@ -74,6 +82,8 @@ def main() -> None:
         command(f"backtest, {size}", "backtest prices.csv --strategy equal-weight")
         command(f"train, {size}", "train prices.csv --out policy")
         command(f"evaluate, {size}", "evaluate prices.csv")
+    market(20, 30 * 252).round(4).to_csv("prices.csv")
+    command("evaluate with its model card, 20 assets x 30 years", "evaluate prices.csv --out card")
 
     started = time.perf_counter()
     with subprocess.Popen(
@@ -92,6 +102,7 @@ def main() -> None:
             )
             manager.get("/readyz").raise_for_status()
             print(f"demo, until it serves: {time.perf_counter() - started:.0f} s", flush=True)
+            cancel_cards(manager)
             for assets in (30, 500):
                 api(manager, officer, assets)
         finally:

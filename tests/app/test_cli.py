@@ -73,6 +73,16 @@ def test_evaluate_gives_a_verdict_beside_the_baselines(result):
     assert (seen["verdict"], list(seen["baselines"])) == ("no_evidence", ["equal-weight", "buy-and-hold"])
 
 
+def test_evaluate_writes_the_card_and_counts_the_trials_that_it_is_told_of(result, tmp_path):
+    random_walks(420, 2).to_csv("p.csv")
+    seen = result("evaluate p.csv --option updates=2 --seed 3 --seeds 2 --trials 7 --out run")
+    card = json.loads((tmp_path / "run/card.json").read_text())
+    assert (card["evidence"], list(card["seeds"]), seen["luck"]["trials"]) == (seen, ["3", "4"], 7)
+    assert "one of 7 trials" in (tmp_path / "run/report.html").read_text()
+    result("backtest p.csv --strategy equal-weight --out run")
+    assert not (tmp_path / "run/card.json").exists()
+
+
 def test_fresh_processes_train_the_same_bytes_whatever_the_column_order_and_cores(tmp_path):
     prices = trending(400, assets=30)
     for threads, columns in [("1", prices.columns), ("2", prices.columns[::-1])]:

@@ -114,4 +114,12 @@ def test_the_stack_does_the_whole_job_through_postgres_redis_and_celery(tmp_path
         assert (proposal["source"], ok(desk.fill(proposal))["state"]) == ("model", "filled")
         started.enter_context(stack.start("redis"))
         assert (desk.wait(waiting)["state"], waiting["queue"]) == ("succeeded", "cpu")
+
+        # A sweep's trials go out through the broker, and its pick's card goes to the worker for cards.
+        ok(desk.manager.post(f"/v1/jobs/{desk.get('jobs', parent_id=job['id'])['items'][0]['id']}/cancel"))
+        started.enter_context(stack.start("card-worker"))
+        sweep = desk.wait(ok(desk.submit(portfolio, kind="sweep", agents=["inverse-volatility", "hrp"])))
+        assert [trial["state"] for trial in sweep["result"]["ranking"]] == ["succeeded"] * 2
+        assert desk.wait(desk.get("jobs", parent_id=sweep["id"])["items"][0])["state"] == "succeeded"
+        assert desk.get(f"models/{sweep['model_id']}/card")["evidence"]["luck"] == sweep["result"]["luck"]
         assert stack.run("api", "trimtab", "audit", "verify").returncode == 0

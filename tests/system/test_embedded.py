@@ -14,6 +14,11 @@ def ended(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
+def worker_of(server):
+    (worker,) = (child for child in server.children() if "card" not in child.cmdline())
+    return worker
+
+
 def test_a_job_survives_its_workers_death_and_the_worker_ends_with_its_parent(home):
     home.mkdir()
     users = staffed(f"sqlite:///{home}/trimtab.db")
@@ -21,16 +26,18 @@ def test_a_job_survives_its_workers_death_and_the_worker_ends_with_its_parent(ho
         desk = Desk(started["url"], users)
         job = ok(desk.submit(desk.open(random_walks(220))))
         desk.wait(job, "running")
-        (worker,) = server.children()
-        worker.kill()
+        worker_of(server).kill()
         job = desk.wait(job)
         assert (job["state"], job["attempt"], len(desk.get("models")["items"])) == ("succeeded", 2, 1)
 
+        (card,) = desk.get("jobs", parent_id=job["id"])["items"]
+        assert desk.wait(card)["state"] == "succeeded"
+
         clash = trimtab("serve", "--port", started["url"].rpartition(":")[2])
         assert (clash.returncode, "already in use" in clash.stderr) == (2, True)
-        (worker,) = server.children()
+        first, second = server.children()
         server.kill()
-        wait_for(lambda: ended(worker), "end of the worker")
+        wait_for(lambda: ended(first) and ended(second), "end of the workers")
     assert trimtab("audit", "verify").returncode == 0
 
     refused = trimtab("demo", "--port", 0)

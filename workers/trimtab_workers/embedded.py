@@ -1,4 +1,4 @@
-"""The front end without a broker: a child process that polls the job table.
+"""The front end without a broker: child processes that poll the job table.
 
 Celery's own database and file transports lose the running task when a worker dies.
 """
@@ -27,10 +27,10 @@ POLL_SECONDS = 0.25
 
 @contextmanager
 def supervised(queues: list[str]) -> Iterator[None]:
-    """Keep one worker process alive for the length of the block."""
+    """Keep workers alive for the length of the block. Cards take minutes, so they have one of their own."""
     stop = Event()
 
-    def supervise() -> None:
+    def supervise(queues: list[str]) -> None:
         while not stop.is_set():
             # -P keeps modules in the current folder from shadowing the installed ones.
             command = [sys.executable, "-P", "-m", __name__, *queues]
@@ -40,13 +40,16 @@ def supervised(queues: list[str]) -> Iterator[None]:
             if not stop.wait(1):
                 log.warning("the worker ended with code %s, and is started again", child.returncode)
 
-    thread = Thread(target=supervise, name="supervisor", daemon=True)
-    thread.start()
+    groups = ([queue for queue in queues if (queue == "card") == cards] for cards in (False, True))
+    threads = [Thread(target=supervise, args=(group,), name="supervisor", daemon=True) for group in groups if group]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
         stop.set()
-        thread.join()
+        for thread in threads:
+            thread.join()
 
 
 def _end_with_parent() -> None:

@@ -154,6 +154,7 @@ def evaluate(
     from trimtab_models.agents.catalog import policy_class
     from trimtab_models.evidence.card.build import make_card
     from trimtab_models.evidence.card.subject import Subject
+    from trimtab_models.evidence.report import write_report
     from trimtab_models.evidence.walk_forward import walk_forward
 
     kind = policy_class(learner.agent)
@@ -161,7 +162,8 @@ def evaluate(
         done = walk_forward(panel, kind, training, _day(start), progress)
     done, card = replace(done, evidence=done.evidence.among(trials)), None
     if out:
-        out.mkdir(parents=True, exist_ok=True)
+        # So that the test is kept if the card is broken off.
+        write_report(done, out)
         with progress_bar("Making the model card") as progress:
             subject = Subject(panel, training, done.evidence, done.fits, kind.fit(panel, training), (panel, training))
             card = make_card(subject, seeds, progress)

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-QUEUES = ["gpu", "cpu"]
+QUEUES = ["gpu", "cpu", "card"]
 Host = Annotated[str, Option(help="The address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")]
 
@@ -36,14 +36,15 @@ def serve(host: Host = "127.0.0.1", port: Port = 8000, as_json: AsJson = False) 
 
 @app.command()
 def worker(
-    queue: Annotated[Literal["gpu", "cpu"] | None, Option(help="Take only this queue. By default, both.")] = None,
+    queue: Annotated[list[str] | None, Option(help="Take only gpu, cpu or card. Repeat it for more.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run jobs: from the broker if one is set, else from the job table."""
     from trimtab.settings import Settings
 
+    if not set(queues := queue or QUEUES) <= set(QUEUES):
+        raise typer.BadParameter(f"--queue takes {', '.join(QUEUES)}")
     migrated_database().engine.dispose()
-    queues: list[str] = [queue] if queue else QUEUES
     emit(as_json, {"queues": queues}, f"Taking jobs from: {', '.join(queues)}")
     if Settings().broker():
         from trimtab_workers.celery_worker import work

@@ -15,7 +15,6 @@ from trimtab.registry import cards
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.web import Name
-from trimtab_models.agents.catalog import policy_class
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.card.build import make_card
 from trimtab_models.evidence.card.subject import Subject
@@ -38,7 +37,7 @@ class MakeCard(JobRequest):
             raise ConflictError(
                 f"the card of model {model.id} already has the job {earlier.id}, which is {earlier.state}"
             )
-        return self.enqueue(session, actor, model, "gpu" if policy_class(model.agent).learns else "cpu", model.job_id)
+        return self.enqueue(session, actor, model, "card", model.job_id)
 
     def run(self, database: Database, job: Job, progress: Progress) -> Store:
         with database.read() as session:

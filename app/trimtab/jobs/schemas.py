@@ -10,7 +10,7 @@ from trimtab_models.evidence.study import Curves, Evidence
 from trimtab_models.evidence.verdict import Interval
 
 JobState = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-Queue = Literal["gpu", "cpu"]
+Queue = Literal["gpu", "cpu", "card"]
 
 
 class Ranked(View):

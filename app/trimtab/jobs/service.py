@@ -61,8 +61,7 @@ def count_trials(session: Session, *portfolio_ids: str) -> int:
 
 
 def oldest_queued(database: Database, queues: list[str]) -> str | None:
-    """Trials go first: somebody is waiting for their verdict."""
-    query = select(Job.id).where(READY, Job.queue.in_(queues)).order_by(Job.is_trial.desc(), Job.id).limit(1)
+    query = select(Job.id).where(READY, Job.queue.in_(queues)).order_by(Job.id).limit(1)
     with database.read() as session:
         return session.scalar(query)
 

@@ -87,3 +87,5 @@ def write_report(study: Study, folder: Path, card: Card | None = None) -> None:
     (folder / "report.html").write_text(page_of(study.evidence, study.curves, card), "utf-8")
     if card:
         (folder / "card.json").write_text(card.model_dump_json(), "utf-8")
+    else:
+        (folder / "card.json").unlink(missing_ok=True)
