@@ -38,10 +38,13 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class Prices:
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="CSV prices: wide, long, or one file per asset.")]
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="CSV, xlsx or Parquet: wide, long, or one file per asset.")
+    ]
     date_order: Annotated[Literal["dmy", "mdy"] | None, Option(help="Settles dates such as 01/02/2024.")] = None
     decimal: Annotated[Literal["point", "comma"] | None, Option(help="Settles numbers such as 85,865.")] = None
     price_column: Annotated[str | None, Option(help="The header of the price, if it is unusual.")] = None
+    sheet: Annotated[str | None, Option(help="Which sheet of a workbook, or * for all.")] = None
     signals: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A CSV of your own dated signals, market-wide or per asset.")
     ] = None
@@ -55,7 +58,7 @@ class Prices:
     ] = None
 
     def read(self, outputs: Sequence[Path] = ()) -> "Reading":
-        from trimtab_models.prices.quotes import Hints, PriceFile
+        from trimtab_models.prices.files import File, Hints
         from trimtab_models.prices.reader import Reading, read_prices
         from trimtab_models.prices.signal_reader import read_signals
         from trimtab_models.prices.signal_updates import signal_additions
@@ -65,10 +68,10 @@ class Prices:
                 raise typer.BadParameter(f"--out would overwrite {output}, which is being read")
         if (self.signal_lag or self.signal_max_age) and not self.signals:
             raise typer.BadParameter("--signal-lag and --signal-max-age need --signals")
-        hints = Hints(self.date_order, self.decimal, self.price_column)
-        panel, notes = read_prices(map(PriceFile.open, self.files), hints)
+        hints = Hints(self.date_order, self.decimal, self.price_column, self.sheet)
+        panel, notes = read_prices(map(File.open, self.files), hints)
         if self.signals:
-            observations, left_out = read_signals(map(PriceFile.open, self.signals), panel.symbols, hints)
+            observations, left_out = read_signals(map(File.open, self.signals), panel.symbols, hints)
             signals = signal_additions({}, observations, self.signal_lag or (), self.signal_max_age or ())
             panel = panel.with_signals(signals)
             notes += [str(signal.summary(name)) for name, signal in panel.signals.items()] + left_out

@@ -1,41 +1,23 @@
 """Reads one price file into quotes: a row for each price, with its date and symbol."""
 
 import re
-from pathlib import Path, PurePath
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from trimtab_models.errors import InputError
-from trimtab_models.prices.cells import Cells, DateOrder, DecimalMark, parse_dates, parse_numbers
+from trimtab_models.prices.cells import Cells, parse_dates, parse_numbers
+from trimtab_models.prices.files import Hints, Text
 from trimtab_models.prices.layout import Column, find_layout
 from trimtab_models.prices.sheet import Sheet
 from trimtab_models.spreadsheet import from_text
 
 
-class PriceFile(NamedTuple):
-    name: str
-    content: bytes
-
-    @classmethod
-    def open(cls, path: Path | str) -> "PriceFile":
-        return cls(Path(path).name, Path(path).read_bytes())
-
-
-class Hints(NamedTuple):
-    """What settles a file that can be read in two ways."""
-
-    date_order: DateOrder | None = None
-    decimal: DecimalMark | None = None
-    price_column: str | None = None
-
-
-def read_quotes(file: PriceFile, hints: Hints) -> tuple[pd.DataFrame, list[str]]:
+def read_quotes(text: Text, hints: Hints) -> tuple[pd.DataFrame, list[str]]:
     """Date, symbol, close, adjusted and volume for each cell, empty ones too; and the headers that went unused."""
-    sheet = Sheet(file.name, file.content)
-    layout = find_layout(sheet.headers, PurePath(file.name.removesuffix(".gz")).stem, hints.price_column)
+    sheet = Sheet(text)
+    layout = find_layout(sheet.headers, text.stem, hints.price_column)
     prices = [column for column in layout.columns if column.field != "volume"]
     volumes = [column for column in layout.columns if column.field == "volume"]
     named_by_row = [] if layout.symbol_position is None else [layout.symbol_position]

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from trimtab_models.errors import InputError, some
+from trimtab_models.prices.files import MOST_CELLS, File, Hints, read_each
 from trimtab_models.prices.layout import key
 from trimtab_models.prices.panel import Panel
-from trimtab_models.prices.quotes import Hints, PriceFile, read_quotes
-
-LARGEST_PANEL = 50_000_000
+from trimtab_models.prices.quotes import read_quotes
 
 
 class Reading(NamedTuple):
@@ -22,21 +21,14 @@ class Reading(NamedTuple):
     """What was left out in reading. `notes_on` describes the panel itself."""
 
 
-def read_prices(files: Iterable[PriceFile], hints: Hints | None = None) -> Reading:
+def read_prices(files: Iterable[File], hints: Hints = Hints()) -> Reading:
     """A price may be given twice only if both agree."""
-    parts, unused = [], []
-    for file in files:
-        try:
-            quotes, headers = read_quotes(file, hints or Hints())
-        except InputError as error:
-            raise InputError(f"{file.name}: {error}") from None
-        parts.append(quotes)
-        unused += headers
-    quotes = pd.concat(parts, ignore_index=True)
+    found = read_each(files, hints, lambda text: read_quotes(text, hints))
+    quotes = pd.concat([quotes for quotes, _ in found], ignore_index=True)
     panel = _to_panel(quotes)
     refuse_respellings(panel)
     findings = {
-        "Columns not used": list(dict.fromkeys(unused)),
+        "Columns not used": list(dict.fromkeys(header for _, unused in found for header in unused)),
         "Left out, for having no price": sorted(set(quotes["symbol"].unique()) - set(panel.symbols)),
     }
     notes = [f"{finding}: {some(cases, 12)}." for finding, cases in findings.items() if cases]
@@ -59,8 +51,8 @@ def refuse_respellings(panel: Panel) -> None:
 def _to_panel(quotes: pd.DataFrame) -> Panel:
     rows, dates = pd.factorize(quotes["date"])
     columns, symbols = pd.factorize(quotes["symbol"])
-    if len(dates) * len(symbols) > LARGEST_PANEL:
-        raise InputError(f"{len(dates)} dates by {len(symbols)} symbols is more than {LARGEST_PANEL:,} cells")
+    if len(dates) * len(symbols) > MOST_CELLS:
+        raise InputError(f"{len(dates)} dates by {len(symbols)} symbols is more than {MOST_CELLS:,} cells")
     frames = {}
     for field in ("close", "adjusted", "volume"):
         given = quotes[field].to_numpy()

@@ -1,12 +1,7 @@
-"""Finds the table in a CSV file: its separator, headers, date column and rows."""
+"""Finds a table of dated rows in a file: its headers, date column and rows."""
 
-import csv
-import gzip
-import io
 import re
-import zlib
 from collections import Counter
-from collections.abc import Iterator
 from itertools import chain, islice
 from operator import itemgetter
 
@@ -14,21 +9,14 @@ import numpy as np
 
 from trimtab_models.errors import InputError
 from trimtab_models.prices.cells import Cells, is_date
+from trimtab_models.prices.files import HEAD_ROWS, Row, Text
 
-LARGEST_UNPACKED = 2**30
-HEAD_ROWS = 100
 ROW_NUMBER = re.compile(r"#|id|index|no\.?|row|unnamed: 0", re.IGNORECASE)
-
-Row = tuple[int, list[str]]
-"""A line number and its cells."""
 
 
 class Sheet:
-    def __init__(self, name: str, content: bytes) -> None:
-        self.text = _decode(name, content)
-        head = self.text[:200_000].splitlines()[:HEAD_ROWS]
-        self.separator = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in head) > len(head)), ",")
-        self._rows = self._read()
+    def __init__(self, text: Text) -> None:
+        self.text, self.separator, self._rows = text.content, text.separator, text.rows()
         rows = list(islice(self._rows, HEAD_ROWS))
         self.date_position, first = _find_dates(rows)
         self._rows = chain(rows[first:], self._rows)
@@ -56,13 +44,6 @@ class Sheet:
             picked.append(pick(cells))
         return lines, np.array(picked, dtype=object)
 
-    def _read(self) -> Iterator[Row]:
-        reader = csv.reader(io.StringIO(self.text, newline=""), delimiter=self.separator, skipinitialspace=True)
-        try:
-            yield from ((reader.line_num, cells) for cells in reader if any(cells))
-        except csv.Error as error:
-            raise InputError(f"line {reader.line_num} is not valid CSV: {error}") from None
-
     def _headers(self, rows: list[Row], first_line: int) -> list[dict[int, str]]:
         """The filled cells, by position and without the date's, of each row above the data that has any."""
         headers, label = [], ""
@@ -79,19 +60,6 @@ class Sheet:
         if any(map(str.isdigit, label)):
             raise InputError(f"above line {first_line}, {label!r:.60} is neither a date nor a header")
         return headers
-
-
-def _decode(name: str, content: bytes) -> str:
-    try:
-        if name.lower().endswith(".gz"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(LARGEST_UNPACKED + 1)
-        if len(content) > LARGEST_UNPACKED:
-            raise InputError(f"it holds more than {LARGEST_UNPACKED >> 20} MiB")
-        return content.decode("utf-8-sig").strip("\r\n")
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"it cannot be unpacked: {error}") from None
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text: save it as CSV UTF-8") from None
 
 
 def _find_dates(rows: list[Row]) -> tuple[int, int]:

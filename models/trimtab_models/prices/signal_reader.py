@@ -1,7 +1,6 @@
 """Reads signal files: a column per market-wide signal, a column per asset, or a row per asset and date."""
 
 from collections.abc import Collection, Iterable
-from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,9 @@ import pandas as pd
 from trimtab_models.errors import InputError, some
 from trimtab_models.prices.calendar import Dates
 from trimtab_models.prices.cells import Cells, DecimalMark, Locate, is_date, parse_dates, parse_numbers
+from trimtab_models.prices.files import MOST_CELLS, File, Hints, Text, read_each
 from trimtab_models.prices.panel import LONGEST_SYMBOL, Table
-from trimtab_models.prices.quotes import Hints, PriceFile, symbols_by_row
-from trimtab_models.prices.reader import LARGEST_PANEL
+from trimtab_models.prices.quotes import symbols_by_row
 from trimtab_models.prices.sheet import Sheet
 from trimtab_models.prices.signal_layout import find_signal_layout, refuse_misspellings
 from trimtab_models.prices.signals import MOST_SIGNALS, Observations
@@ -27,30 +26,30 @@ class SignalReading(NamedTuple):
     """What was left out in reading, or could have been meant otherwise."""
 
 
-def read_signals(files: Iterable[PriceFile], symbols: Iterable[str], hints: Hints | None = None) -> SignalReading:
+def read_signals(files: Iterable[File], symbols: Iterable[str], hints: Hints = Hints()) -> SignalReading:
     """`symbols` are those with prices. A value may be given twice only if both agree."""
     observations: dict[str, Observations] = {}
-    notes, priced = [], frozenset(symbols)
-    for file in files:
-        try:
-            found, findings = _read_file(file, priced, hints or Hints())
-            for name, values in found:
-                _require_printable(name, "a signal")
-                if name in observations:
-                    raise InputError(f"a signal named {name} was read already: join the two, or rename one")
-                refuse_misspellings([name], observations, "signal")
-                observations[name] = values
-        except InputError as error:
-            raise InputError(f"{file.name}: {error}") from None
-        notes += [f"{file.name}: {finding}: {some(cases, 12)}." for finding, cases in findings.items() if cases]
+    notes, priced = list[str](), frozenset(symbols)
+
+    def read(text: Text) -> None:
+        found, findings = _read_file(text, priced, hints)
+        for name, values in found:
+            _require_printable(name, "a signal")
+            if name in observations:
+                raise InputError(f"a signal named {name} was read already: join the two, or rename one")
+            refuse_misspellings([name], observations, "signal")
+            observations[name] = values
+        notes.extend(f"{text.place}: {finding}: {some(cases, 12)}." for finding, cases in findings.items() if cases)
+
+    read_each(files, hints, read)
     return SignalReading(observations, notes)
 
 
 def _read_file(
-    file: PriceFile, symbols: Collection[str], hints: Hints
+    text: Text, symbols: Collection[str], hints: Hints
 ) -> tuple[list[tuple[str, Observations]], dict[str, list[str]]]:
     """Its signals, by name, and the cases of each finding."""
-    sheet, stem = Sheet(file.name, file.content), PurePath(file.name.removesuffix(".gz")).stem
+    sheet, stem = Sheet(text), text.stem
     layout = find_signal_layout(sheet.headers, stem, symbols)
     names, headers = list(layout.names.values()), np.array([sheet.headers[-1][at] for at in layout.names], object)
     if not layout.wide and len(names) > MOST_SIGNALS:
@@ -88,7 +87,7 @@ def _read_file(
         refuse_misspellings(unknown, symbols, "symbol")
         if not (kept := ~pd.Index(assets).isin(unknown)).any():
             raise InputError(f"none of its symbols has prices: {some(unknown)}")
-        room = LARGEST_PANEL // len(names)
+        room = MOST_CELLS // len(names)
         found = [(n, _table(n, dates[kept], assets[kept], numbers[kept, at], room)) for at, n in enumerate(names)]
     else:
         nobody = np.full(len(dates), "", dtype=object)
@@ -128,11 +127,11 @@ def _values(
     return np.where(percent, numbers / 100, numbers), np.flatnonzero(percent.any(axis=0)).tolist()
 
 
-def _table(name: str, dates: Dates, assets: Cells, values: Table, room: int = LARGEST_PANEL) -> pd.DataFrame:
+def _table(name: str, dates: Dates, assets: Cells, values: Table, room: int = MOST_CELLS) -> pd.DataFrame:
     """A row per date and a column per asset, from one of each for every value."""
     (rows, days), (columns, symbols) = pd.factorize(dates), pd.factorize(assets)
     if len(days) * len(symbols) > room:
-        raise InputError(f"its signals would fill more than {LARGEST_PANEL:,} cells")
+        raise InputError(f"its signals would fill more than {MOST_CELLS:,} cells")
     given, table = ~np.isnan(values), np.full((len(days), len(symbols)), np.nan)
     table[rows[given], columns[given]] = values[given]
     for clash in np.flatnonzero(given & (table[rows, columns] != values)):

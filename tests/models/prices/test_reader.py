@@ -7,16 +7,16 @@ import pytest
 
 from tests.markets import random_walks
 from trimtab_models.errors import InputError
+from trimtab_models.prices.files import File, Hints
 from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
-from trimtab_models.prices.quotes import Hints, PriceFile
 from trimtab_models.prices.reader import read_prices
 
 WIDE = "date,A,B\n2024-01-12,1010.5,20\n2024-01-15,1011,21.25\n"
 
 
 def read(text, name="prices.csv", **hints):
-    return read_prices([PriceFile(name, text if isinstance(text, bytes) else text.encode())], Hints(**hints)).panel
+    return read_prices([File(name, text if isinstance(text, bytes) else text.encode())], Hints(**hints)).panel
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_joined_headers_keep_the_adjusted_close_with_its_asset():
 
 
 def test_what_is_not_read_is_noted():
-    reading = read_prices([PriceFile("fund.csv", b"Date,AAPL,MSFT,Price\n2024-01-12,1,2,3\n")])
+    reading = read_prices([File("fund.csv", b"Date,AAPL,MSFT,Price\n2024-01-12,1,2,3\n")])
     assert reading.notes == ["Columns not used: AAPL, MSFT."]
 
 
@@ -147,8 +147,8 @@ def test_tickers_that_look_like_fields_or_blanks_stay_assets():
 
 
 def test_files_are_joined_by_date_and_never_filled():
-    first = PriceFile("A.csv", b"date,close\n2024-01-11,1\n2024-01-12,2\n2024-01-15,3\n2024-01-16,9\n")
-    second = PriceFile("B.csv", b"date,close\n2024-01-12,5\n2024-01-16,6\n")
+    first = File("A.csv", b"date,close\n2024-01-11,1\n2024-01-12,2\n2024-01-15,3\n2024-01-16,9\n")
+    second = File("B.csv", b"date,close\n2024-01-12,5\n2024-01-16,6\n")
     panel = read_prices([second, first]).panel
     np.testing.assert_array_equal(panel.close, [[1, np.nan], [2, 5], [3, np.nan], [9, 6]])
     assert notes_on(panel) == [

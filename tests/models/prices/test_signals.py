@@ -6,9 +6,9 @@ import pytest
 
 from tests.markets import panel_of, random_walks, table
 from trimtab_models.errors import InputError
+from trimtab_models.prices.files import File, Hints
 from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
-from trimtab_models.prices.quotes import Hints, PriceFile
 from trimtab_models.prices.signal_reader import read_signals
 from trimtab_models.prices.signal_updates import join_signals, signal_additions
 from trimtab_models.prices.signals import Signal
@@ -23,7 +23,7 @@ def known(panel, observations, lag_days=0, max_age_days=None):
 
 
 def read(text, name="mood.csv", **hints):
-    return read_signals([PriceFile(name, text if isinstance(text, bytes) else text.encode())], SYMBOLS, Hints(**hints))
+    return read_signals([File(name, text if isinstance(text, bytes) else text.encode())], SYMBOLS, Hints(**hints))
 
 
 def cells(signals):
@@ -217,7 +217,7 @@ def test_one_assets_file_is_not_given_to_the_whole_market():
 
 
 def test_two_files_cannot_share_a_signals_name():
-    files = [PriceFile(f"{day}.csv", f"date,x\n2024-01-0{day},1\n".encode()) for day in (2, 3)]
+    files = [File(f"{day}.csv", f"date,x\n2024-01-0{day},1\n".encode()) for day in (2, 3)]
     with pytest.raises(InputError, match="x was read already"):
         read_signals(files, SYMBOLS)
 
