@@ -1,0 +1,1 @@
+"""What could go wrong with a rebalance, how near its limits it comes, and why it trades."""
