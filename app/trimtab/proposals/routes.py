@@ -7,7 +7,7 @@ from trimtab.audit import service as audit
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.db import fetch
 from trimtab.idempotency import Once
-from trimtab.proposals import decisions, fills, lifecycle, release, replay, service
+from trimtab.proposals import decisions, fills, lifecycle, release, replay, risk, service
 from trimtab.proposals.schemas import (
     Approval,
     Cancellation,
@@ -52,6 +52,12 @@ def list_proposals(
 @router.get("/proposals/{proposal_id}")
 def get_proposal(proposal_id: str, _: Anyone, database: Db) -> ProposalView:
     return service.get(database, proposal_id)
+
+
+@router.get("/proposals/{proposal_id}/risk")
+def get_proposal_risk(proposal_id: str, _: Anyone, database: Db, settings: Config) -> risk.Risk:
+    """Risk before and after, the room under each limit, and the reasons for the largest trades."""
+    return risk.risk_of(database, proposal_id, settings.model_timeout_seconds)
 
 
 @router.post("/proposals/{proposal_id}/approve")
