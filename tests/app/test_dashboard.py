@@ -1,13 +1,17 @@
 import re
 from datetime import timedelta
+from decimal import Decimal
 
 import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from sqlalchemy import update
 
-from tests.desk import ok
-from tests.markets import table
+from tests.desk import PAPER, ok
+from tests.markets import random_walks, table
 from tests.servers import program
+from trimtab.portfolios.tables import Holdings
+from trimtab.proposals import risk
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -95,6 +99,47 @@ def test_a_stale_page_cannot_approve_and_a_failed_check_can_only_be_rejected(des
     expect(page.get_by_role("button", name="Approve")).to_be_disabled()
     decide(page, "Reject")
     expect(page.get_by_role("heading", name="Rejected by officer")).to_be_visible()
+
+
+def test_risk_limits_and_reasons_are_shown_below_the_decision(desk, page):
+    prices = random_walks().rename(columns={"A": MARKUP})
+    prices.iloc[:-100, 0] = None
+    mandate = PAPER | {"groups": {MARKUP: {"symbols": [MARKUP], "max": 0.1}}, "lot_size": "0.000001"}
+    page.goto(f"/proposals/{ok(desk.propose(desk.open(prices, mandate=mandate)))['id']}")
+    expect(page.locator("#risk tr", has_text="Largest weight")).to_have_text(
+        re.compile(r"0.00%\s+30.00%\s+30.00%\s+29,970")
+    )
+    expect(page.locator("#risk")).to_contain_text(f"Proxy for {MARKUP}: 10.0% of proposed")
+    expect(page.locator("#stress tr", has_text="halves")).to_have_text(re.compile(r"0.0%\s+15.0%\s+15.0%"))
+    expect(page.locator("#limits tbody tr")).to_have_text(re.compile(r"10.00%\s+≤ 10.00%\s+0.00%\s+bound"))
+    expect(page.locator("#why .trade").last).to_contain_text(f"Limits: the limit on group {MARKUP}")
+    expect(page.locator("img")).to_have_count(0)
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.get_by_role("button", name="Reject").bounding_box()["y"] < page.locator("#risk").bounding_box()["y"]
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+def test_an_officer_can_reject_when_the_risk_cannot_be_worked_out(desk, page, monkeypatch):
+    monkeypatch.setattr(risk, "measure", lambda *_: 1 / 0)
+    page.goto(f"/proposals/{ok(desk.propose(desk.open()))['id']}")
+    expect(page.locator("#risk")).to_contain_text("could not be worked out")
+    decide(page, "Reject")
+    expect(page.get_by_role("heading", name="Rejected by officer")).to_be_visible()
+
+
+def test_a_replay_says_whether_it_matches_and_what_differs(desk, page, database):
+    proposal = ok(desk.propose(desk.open(table(A=[100, 100]), terms={"cost_bps": 0})))
+    page.goto(f"/proposals/{proposal['id']}")
+    expect(page.locator("#risk")).to_contain_text("Volatility needs 63 returns, and the prices give 1.")
+    page.get_by_role("button", name="Replay").click()
+    expect(page.locator("#replay")).to_contain_text("The replay matches.")
+    with database.write() as session:
+        session.execute(update(Holdings).values(cash=Decimal(99_000)))
+    page.get_by_role("button", name="Replay").click()
+    expect(page.locator("#replay")).to_contain_text("does not match")
+    expect(page.locator("#replay tr", has_text="order: A")).to_have_text(re.compile("buy 1000 at 100.*buy 990 at 100"))
+    assert desk.actions(proposal).count("proposal.replayed") == 2
 
 
 def csrf_on(client, path):
