@@ -129,6 +129,6 @@ def extremes(features: Features) -> Tensor:
 
 
 def outside(features: Features, seen: Tensor) -> Tensor:
-    """(rows, assets, features): usable assets' inputs that are beyond the `extremes` seen by half their distance."""
-    margin = (seen[1] - seen[0]) / 2 + 0.05
+    """(rows, assets, features): usable assets' inputs that are beyond the `extremes` seen by 60% of their distance."""
+    margin = 0.6 * (seen[1] - seen[0]) + 0.05
     return ((features.values < seen[0] - margin) | (features.values > seen[1] + margin)) & features.usable[..., None]

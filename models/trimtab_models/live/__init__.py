@@ -1,0 +1,1 @@
+"""Watches a portfolio while it trades: its prices, its returns and its shadow."""
