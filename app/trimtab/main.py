@@ -10,6 +10,7 @@ from trimtab import health, problems
 from trimtab.audit import routes as audit
 from trimtab.auth import routes as auth
 from trimtab.body_limit import BodyLimit
+from trimtab.breakers import routes as breakers
 from trimtab.dashboard import site
 from trimtab.datasets import routes as datasets
 from trimtab.db import Database
@@ -17,6 +18,7 @@ from trimtab.halts import routes as halts
 from trimtab.job_kinds import routes as job_kinds
 from trimtab.jobs import routes as jobs
 from trimtab.jobs.broker import Broker
+from trimtab.monitoring import routes as monitoring
 from trimtab.portfolios import routes as portfolios
 from trimtab.proposals import routes as proposals
 from trimtab.registry import routes as registry
@@ -45,7 +47,8 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     app.state.settings, app.state.database, app.state.broker = settings, database, broker
     app.add_middleware(BodyLimit, upload_megabytes=settings.upload_megabytes)
     problems.install(app)
-    for feature in (health, datasets, portfolios, job_kinds, jobs, registry, proposals, halts, audit, auth):
+    controls = (monitoring, breakers, halts, audit, auth)
+    for feature in (health, datasets, portfolios, job_kinds, jobs, registry, proposals, *controls):
         app.include_router(feature.router, responses=problems.RESPONSES)
     site.install(app)
     return app

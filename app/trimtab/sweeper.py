@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
+from trimtab.breakers.watching import catch_up_all
 from trimtab.db import Database
 from trimtab.jobs import service as jobs
 from trimtab.jobs.broker import Broker
@@ -16,6 +17,7 @@ SECONDS_BETWEEN = 2
 
 
 def sweep(database: Database, broker: Broker) -> None:
+    catch_up_all(database)
     lapse_outdated(database)
     for job in jobs.sweep(database):
         if not broker.publish(job.id, job.queue):

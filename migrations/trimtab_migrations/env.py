@@ -10,7 +10,7 @@ from trimtab.columns import Base
 from trimtab.db import Database
 from trimtab.settings import Settings
 
-FEATURES = ("audit", "auth", "datasets", "portfolios", "jobs", "registry", "halts", "proposals")
+FEATURES = ("audit", "auth", "datasets", "portfolios", "jobs", "registry", "halts", "breakers", "proposals")
 
 
 def plain_type(kind: str, item: object, _: object) -> str | Literal[False]:

@@ -161,10 +161,21 @@ def test_a_split_since_the_holdings_were_recorded_keeps_its_warning(desk, work, 
     set_time(datetime(2024, 1, 5, 22, tzinfo=UTC))
     portfolio = desk.open(table(A=[100] * 4, B=[50] * 4), cash=0, positions={"A": 10, "B": 20})
     ok(desk.judge(work(portfolio, agent="equal-weight")["model_id"]))
+    # The split reads as a loss, and would trip a breaker.
+    ok(desk.officer.post(f"/v1/portfolios/{portfolio['id']}/breakers", json={"max_drawdown": None, "reason": "Test."}))
     set_time(FRIDAY_EVENING)
     ok(desk.upload(table(start="2024-01-08", A=[25] * 30, B=[50] * 30), portfolio["dataset_id"]))
     proposal = ok(desk.propose(portfolio))
     assert (proposal["source"], "A (-75% on 2024-01-08)" in refusal(desk.decide(proposal), 409)) == ("model", True)
+
+
+def test_a_three_for_two_split_in_replayed_prices_keeps_its_warning_and_a_crash_has_none(desk):
+    prices = random_walks(120)
+    for factors, warned in (([2 / 3, 1, 1, 1], True), ([2 / 3] * 4, False)):
+        portfolio = desk.open(prices.iloc[:100], positions={"A": 10})
+        ok(desk.upload(prices.iloc[100:] * factors, portfolio["dataset_id"]))
+        warnings = ok(desk.propose(portfolio))["warnings"]
+        assert ["like a 3-for-2 split" in warning for warning in warnings] == [True] * warned
 
 
 def test_catching_up_one_asset_at_a_time_cannot_put_everything_into_it(desk):

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from trimtab.audit.schemas import EventView
 from trimtab.audit.tables import Event
+from trimtab.breakers import watching
 from trimtab.dashboard.rendering import pages, render
 from trimtab.dashboard.visitor import Visitor
 from trimtab.portfolios.tables import MandateVersion, Portfolio
@@ -24,6 +25,7 @@ router = pages()
 
 @router.get("/")
 def queue(request: Request, _: Visitor, database: Db) -> Response:
+    watching.catch_up_all(database)
     lapse_outdated(database)
     with database.read() as session:
 
@@ -38,6 +40,7 @@ def queue(request: Request, _: Visitor, database: Db) -> Response:
             portfolios=portfolios_by_id(session),
             pending=pending,
             approved=approved,
+            trips=session.scalars(watching.in_force()).all(),
         )
 
 

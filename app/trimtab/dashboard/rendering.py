@@ -53,6 +53,7 @@ TEMPLATES.globals.update(report.TEMPLATE_GLOBALS)
 TEMPLATES.filters.update(
     money="{:,.2f}".format,
     percent="{:z.2%}".format,
+    change="{:+z.2%}".format,
     quantity=lambda amount: f"{amount.normalize():,f}",
     words=lambda code: code.replace("_", " "),
     price=price,

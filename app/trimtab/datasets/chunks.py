@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from datetime import date
 from hashlib import sha256
 from typing import Any
 
@@ -45,6 +46,15 @@ def unpack(chunks: Iterable[bytes]) -> Panel:
     loaded = [safetensors.numpy.load(chunk) for chunk in chunks]
     prices = overlay([_prices(tensors) for tensors in loaded if "signals" not in tensors])
     return prices.with_signals(join_signals(_signals(tensors) for tensors in loaded if "signals" in tensors))
+
+
+def first_price(chunk: bytes, symbols: Iterable[str]) -> date | None:
+    """The earliest date on which the chunk has a price for any of these assets."""
+    if "signals" in (tensors := safetensors.numpy.load(chunk)):
+        return None
+    added = _prices(tensors)
+    rows = np.flatnonzero(added.priced[:, np.isin(added.symbols, list(symbols))].any(axis=1))
+    return added.day(rows[0]) if len(rows) else None
 
 
 def next_digest(digest: str, chunk: bytes) -> str:

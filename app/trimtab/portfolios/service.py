@@ -1,9 +1,12 @@
 """Opens portfolios, and versions their holdings and mandates."""
 
-from collections.abc import Mapping
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import TypeVar
 
 from pydantic import ValidationError
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -19,6 +22,8 @@ from trimtab.portfolios.tables import Holdings, MandateVersion, Portfolio
 from trimtab_models.errors import InputError, describe_invalid, some
 from trimtab_models.market.feasibility import require_feasible
 from trimtab_models.market.mandate import Mandate
+
+Part = TypeVar("Part", Holdings, MandateVersion)
 
 
 def open_portfolio(session: Session, *, actor: str, request: NewPortfolio) -> PortfolioView:
@@ -72,7 +77,7 @@ def change_mandate(database: Database, *, user: User, portfolio_id: str, change:
 def change_holdings(
     session: Session, portfolio: Portfolio, *, actor: str, cash: Decimal, positions: Mapping[str, Decimal], reason: str
 ) -> None:
-    """Record new holdings for a locked portfolio."""
+    """Record new holdings for a locked portfolio. Tracking counts any change in their worth as a cost of trading."""
     holdings = HoldingsView.model_validate(_add_holdings(session, portfolio, actor, cash, positions, reason))
     audit.record(session, actor, "holdings.changed", portfolio.id, **holdings.model_dump(mode="json"))
 
@@ -88,6 +93,17 @@ def holdings_of(session: Session, portfolio: Portfolio, version: int | None = No
 def mandate_of(session: Session, portfolio: Portfolio, version: int | None = None) -> Mandate:
     key = {"portfolio_id": portfolio.id, "version": version or portfolio.mandate_version}
     return session.get_one(MandateVersion, key).mandate
+
+
+def in_force(session: Session, table: type[Part], portfolio: Portfolio, arrivals: Sequence[int]) -> list[Part]:
+    """The holdings or mandate when each of these dataset versions arrived. For the opening prices, the opening ones."""
+    tracked = select(table.version, table.dataset_version).where(table.dataset_version.is_not(None))
+    found = session.execute(tracked.filter_by(portfolio_id=portfolio.id).order_by(table.version))
+    versions, recorded_after = zip(*found, strict=True)
+    wanted = [versions[max(0, bisect_left(recorded_after, arrival) - 1)] for arrival in arrivals]
+    rows = session.scalars(select(table).filter_by(portfolio_id=portfolio.id).where(table.version.in_(set(wanted))))
+    by_version = {row.version: row for row in rows}
+    return [by_version[version] for version in wanted]
 
 
 def view(session: Session, portfolio: Portfolio) -> PortfolioView:
@@ -125,5 +141,6 @@ def _add_holdings(
 
 def _store(session: Session, row: Holdings | MandateVersion, portfolio: Portfolio, actor: str, reason: str) -> None:
     row.portfolio_id, row.reason, row.created_by, row.created_at = portfolio.id, reason, actor, clock.now()
+    row.dataset_version = datasets.hold_latest(session, portfolio.dataset_id)
     session.add(row)
     session.flush()

@@ -32,6 +32,8 @@ class Versioned:
     reason: Mapped[str]
     created_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
     created_at: Mapped[datetime]
+    dataset_version: Mapped[int | None]
+    """The latest when it was recorded, which orders it among the prices without a clock. Null from before tracking."""
 
 
 class Holdings(Versioned, Base):

@@ -8,6 +8,8 @@ import numpy as np
 from sqlalchemy.orm import Session
 
 from trimtab import clock
+from trimtab.breakers import watching
+from trimtab.breakers.tables import Trip
 from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import DatasetVersion
 from trimtab.errors import ConflictError
@@ -19,13 +21,13 @@ from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.settings import Settings
 from trimtab_models.errors import some
+from trimtab_models.live.guards import suspects
 from trimtab_models.market.book import Book, Order, latest_quotes
 from trimtab_models.market.case import Case
 from trimtab_models.market.checks import run_checks
 from trimtab_models.market.costs import Tariff
 from trimtab_models.market.orders import size_orders
 from trimtab_models.market.projection import Limits, Size, idle_cash_notes
-from trimtab_models.prices.notes import jumps
 from trimtab_models.prices.panel import GRACE_ROWS, Panel
 
 LARGE_SHARE = 0.25
@@ -41,18 +43,22 @@ class Sources(NamedTuple):
     mandate_version: int
     appointment: int
     model: Model | None
+    trip_id: str | None = None
 
 
 def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio) -> Content:
     """For a locked portfolio. Its prices cannot change until the commit either."""
     appointment = registry.appointment(session, portfolio.id)
+    watch = watching.follow_now(session, portfolio)
+    trip = watching.trip_in_force(session, portfolio.id)
     sources = Sources(
         portfolio,
-        datasets.version_of(session, portfolio.dataset_id, datasets.hold_latest(session, portfolio.dataset_id)),
+        datasets.version_of(session, portfolio.dataset_id, watch.dataset_version),
         portfolios.holdings_of(session, portfolio),
         portfolio.mandate_version,
         appointment.number if appointment else 0,
         session.get(Model, appointment.model_id) if appointment and appointment.model_id else None,
+        trip.id if trip else None,
     )
     return work_out(session, settings, sources, clock.new_id("prop"), actor, clock.now())
 
@@ -60,7 +66,7 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
 def work_out(
     session: Session, settings: Settings, sources: Sources, proposal_id: str, actor: str, now: datetime
 ) -> Content:
-    portfolio, prices, holdings, mandate_version, appointment, model = sources
+    portfolio, prices, holdings, mandate_version, appointment, model, trip_id = sources
     panel = datasets.panel_of(session, prices, portfolio.symbols)
     mandate = portfolios.mandate_of(session, portfolio, mandate_version)
     tariff = Tariff.latest(panel, portfolio.terms)
@@ -72,8 +78,9 @@ def work_out(
         panel, prices.digest, book, Limits(mandate, panel.symbols, portfolio.terms), Size.of(book, mandate)
     )
     equal = equal_weight_target(question)
+    trip = session.get_one(Trip, trip_id) if trip_id else None
     try:
-        target, cause, detail = model_target(model, question, settings.model_timeout_seconds), None, None
+        target, cause, detail = model_target(model, question, settings.model_timeout_seconds, trip), None, None
     except ModelFaultError as fault:
         target, cause, detail = equal, fault.cause, str(fault)
 
@@ -81,7 +88,7 @@ def work_out(
     orders = size_orders(book, target.weights, mandate, tariff.at(-1))
     sides = (sum(order.quantity * order.price for order in orders if order.side == side) for side in ("buy", "sell"))
     turnover = float(max(sides) / book.value)
-    warnings = _suspect_prices(panel, book, orders, books_as_of=holdings.created_at.date())
+    warnings = _suspect_prices(panel, book, orders, _books_as_of(session, portfolio, holdings))
     if cause and min(turnover, sum(book.weights.values())) > LARGE_SHARE:
         warnings.append(f"This fallback turns over {turnover:.0%} of an invested portfolio.")
     return Content(
@@ -98,6 +105,7 @@ def work_out(
         appointment=appointment,
         model_id=model.id if model else None,
         model_digest=model.digest if model else None,
+        trip_id=trip_id,
         requested_by=actor,
         created_at=now,
         expires_at=_expiry(now, settings.proposal_hours, weekends_trade),
@@ -123,11 +131,19 @@ def work_out(
     )
 
 
+def _books_as_of(session: Session, portfolio: Portfolio, holdings: Holdings) -> date:
+    """The first date on which the holdings may have missed a split. Replayed prices are older than the clock says."""
+    if holdings.dataset_version is None:
+        return holdings.created_at.date()
+    last_seen = datasets.version_of(session, portfolio.dataset_id, holdings.dataset_version).last
+    return min(holdings.created_at.date(), last_seen + timedelta(days=1))
+
+
 def _suspect_prices(panel: Panel, book: Book, orders: list[Order], books_as_of: date) -> list[str]:
     """A bad price sizes a wrong order that passes every check, and so does a split that the holdings have missed."""
     first_row = min(len(panel) - GRACE_ROWS, int(np.searchsorted(panel.dates, np.datetime64(books_as_of))))
     at_stake = {*book.positions, *(order.symbol for order in orders)} if orders else set()
-    found = [str(jump) for jump in jumps(panel, panel.close, first_row) if jump.symbol in at_stake]
+    found = [str(suspect) for suspect in suspects(panel, first_row) if suspect.symbol in at_stake]
     if not found:
         return []
     return [

@@ -7,6 +7,8 @@ from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import service as audit
+from trimtab.breakers import watching
+from trimtab.breakers.tables import Trip
 from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import Dataset
 from trimtab.db import Database, fetch
@@ -58,6 +60,9 @@ def lapse_outdated(database: Database) -> None:
     """Record the lapses that have come about. Call it before showing any proposal's state."""
     with database.read() as session:
         outdated = session.scalars(_outdated()).all()
+    if outdated:
+        # New prices may trip a breaker, which is then the reason to give.
+        watching.catch_up_all(database)
     for proposal_id in outdated:
         with database.write() as session:
             _, proposal = lock(session, proposal_id)
@@ -69,8 +74,13 @@ def _outdated() -> Select[str, str]:
     """Each pending proposal that must lapse, and why. Versions only rise, so none becomes current again."""
     appointments = select(func.count()).where(Appointment.portfolio_id == Proposal.portfolio_id).scalar_subquery()
     halted = select(Halt).where(Halt.number > Proposal.last_halt, halts.covers(Proposal.portfolio_id)).exists()
+    trips = select(Trip).where(Trip.portfolio_id == Proposal.portfolio_id)
+    tripped = trips.where(Trip.number > Proposal.last_trip).exists()
+    reset = (Proposal.fallback_cause == "breaker_tripped") & ~trips.where(Trip.reset_at.is_(None)).exists()
     why: ColumnElement[str] = case(
         (halted, "Trading was halted."),
+        (tripped, "A breaker tripped."),
+        (reset, "The breaker was reset."),
         (Proposal.dataset_version != Dataset.version, "New prices or signals arrived."),
         (Proposal.holdings_version != Portfolio.holdings_version, "The holdings changed."),
         (Proposal.mandate_version != Portfolio.mandate_version, "The mandate changed."),

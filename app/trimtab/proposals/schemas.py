@@ -21,6 +21,7 @@ FallbackCause = Literal[
     "model_error",
     "model_timeout",
     "invalid_output",
+    "breaker_tripped",
 ]
 
 
@@ -102,6 +103,7 @@ class Content(Header):
     fallback_detail: str | None
     model_id: str | None = Field(description="The model in service, even if it failed.")
     model_digest: str | None
+    trip_id: str | None = Field(None, description="The breaker's trip that was in force, so that no model was asked.")
     dataset_digest: str
     as_of: date = Field(description="The date of the closes that it uses.")
     weekends_trade: bool
@@ -150,5 +152,7 @@ class Difference(View):
 
 class Replay(View):
     matches: bool
-    model_asked: bool = Field(description="False if no model served, or if it crashed, timed out or did not load then.")
+    model_asked: bool = Field(
+        description="False if none served, a breaker had tripped, or it crashed, hung or did not load."
+    )
     differences: list[Difference]

@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import service as audit
+from trimtab.breakers import watching
 from trimtab.db import Database, fetch
 from trimtab.errors import ConflictError
 from trimtab.halts import service as halts
@@ -36,6 +37,7 @@ def propose(session: Session, settings: Settings, *, actor: str, portfolio_id: s
         digest=lifecycle.digest_of(text),
         state="pending",
         last_halt=halts.latest_number(session),
+        last_trip=watching.latest_trip_number(session, portfolio.id),
         **header,
     )
     session.add(proposal)

@@ -40,6 +40,8 @@ class Proposal(Base):
 
     last_halt: Mapped[int] = mapped_column(server_default="0")
     """The number of the latest halt, of any portfolio, when it was made."""
+    last_trip: Mapped[int] = mapped_column(server_default="0")
+    """The number of its portfolio's latest trip when it was made."""
     state: Mapped[str] = mapped_column(index=True)
     decided_by: Mapped[str | None] = mapped_column(ForeignKey("users.name"))
     decided_at: Mapped[datetime | None]

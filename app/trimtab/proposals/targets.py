@@ -11,6 +11,7 @@ import torch
 from cachetools import LRUCache, cached
 from sqlalchemy.exc import DBAPIError
 
+from trimtab.breakers.tables import Trip
 from trimtab.proposals.schemas import FallbackCause
 from trimtab.registry.service import artifact_of
 from trimtab.registry.tables import Model
@@ -54,8 +55,10 @@ def equal_weight_target(question: Question) -> Target:
     return _ask(EqualWeight(), EqualWeight.name, question)
 
 
-def model_target(model: Model | None, question: Question, timeout: float) -> Target:
+def model_target(model: Model | None, question: Question, timeout: float, trip: Trip | None = None) -> Target:
     """Raises `ModelFaultError`, whatever the model does, unless the database itself fails."""
+    if trip:
+        raise ModelFaultError("breaker_tripped", f"{trip.detail} No model is asked until a risk officer resets it.")
     if model is None:
         raise ModelFaultError("no_approved_model", "No approved model is in service for this portfolio.")
     try:

@@ -1,0 +1,165 @@
+"""Brings a portfolio's marks up to its latest prices, and trips a breaker on them."""
+
+import logging
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session
+
+from trimtab import clock
+from trimtab.audit import service as audit
+from trimtab.breakers import marks
+from trimtab.breakers.schemas import TripView
+from trimtab.breakers.tables import Mark, Trip, Watch
+from trimtab.datasets import chunks
+from trimtab.datasets import service as datasets
+from trimtab.datasets.tables import Dataset
+from trimtab.db import Database, fetch
+from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.tables import Holdings, Portfolio
+from trimtab.registry import service as registry
+from trimtab_models.live.tracking import falls
+
+log = logging.getLogger(__name__)
+
+MAX_DRAWDOWN, MAX_LAG = 0.2, 0.1
+
+
+class Standing(NamedTuple):
+    day: date
+    drawdown: float
+    lag: float
+
+
+def follow(session: Session, portfolio: Portfolio, latest: int) -> Watch:
+    """For a locked portfolio. Takes each dataset version up to `latest` in turn, however many are waiting."""
+    watch = session.get(Watch, portfolio.id) or _open(session, portfolio)
+    for number in range(watch.dataset_version + 1, latest + 1):
+        version = datasets.version_of(session, portfolio.dataset_id, number)
+        watch.dataset_version = number
+        if (first := chunks.first_price(version.chunk, portfolio.symbols)) is None:
+            continue
+        marks.rework(session, portfolio, version, watch.opened, first)
+        appointment = registry.appointment(session, portfolio.id, at=version.created_at)
+        if appointment and appointment.model_id:
+            judge(
+                session, watch, appointment.model_id, [each for each in standings(session, watch) if each.day >= first]
+            )
+        else:
+            restart_peaks(session, watch)
+    return watch
+
+
+def follow_now(session: Session, portfolio: Portfolio) -> Watch:
+    """For a locked portfolio. No prices can arrive until the commit."""
+    return follow(session, portfolio, datasets.hold_latest(session, portfolio.dataset_id))
+
+
+def catch_up(database: Database, portfolio_id: str) -> None:
+    """Call it before showing a portfolio's marks or breakers."""
+    with database.read() as session:
+        fetch(session, Portfolio, portfolio_id)
+        behind = session.execute(_behind().where(Portfolio.id == portfolio_id)).first()
+    if behind:
+        with database.write() as session:
+            follow(session, portfolios.lock(session, portfolio_id), behind.version)
+
+
+def catch_up_all(database: Database) -> None:
+    """It is one query when nothing is new. One portfolio's damaged prices do not hold up the others."""
+    with database.read() as session:
+        behind = session.scalars(_behind()).all()
+    for portfolio_id in behind:
+        try:
+            catch_up(database, portfolio_id)
+        except Exception:
+            log.exception("portfolio %s could not be tracked, and will be tried again", portfolio_id)
+
+
+def standings(session: Session, watch: Watch) -> list[Standing]:
+    """From the start of the peaks on. A date on which most assets lack a price says too little to count."""
+    counted = (Mark.day == watch.peaks_from) | ((Mark.day > watch.peaks_from) & Mark.full)
+    query = marks.of(watch.portfolio_id).where(counted).with_only_columns(Mark.day, Mark.value, Mark.shadow)
+    days, values, shadows = zip(*session.execute(query), strict=True)
+    return list(map(Standing, days, falls(np.array(values)).tolist(), falls(np.divide(values, shadows)).tolist()))
+
+
+def judge(session: Session, watch: Watch, model_id: str, news: list[Standing]) -> None:
+    """Trip on the first of these that is beyond a limit, unless a trip is in force."""
+    breaches = (
+        (standing, breaker, fall, limit)
+        for standing in news
+        for breaker, fall, limit in (
+            ("drawdown", standing.drawdown, watch.max_drawdown),
+            ("lag", standing.lag, watch.max_lag),
+        )
+        if limit is not None and fall > limit
+    )
+    if (breach := next(breaches, None)) is None or trip_in_force(session, watch.portfolio_id):
+        return
+    standing, breaker, fall, limit = breach
+    how = {"drawdown": "below its peak", "lag": "behind its equal-weight shadow since its best lead"}[breaker]
+    trip = Trip(
+        id=clock.new_id("trip"),
+        portfolio_id=watch.portfolio_id,
+        number=latest_trip_number(session, watch.portfolio_id) + 1,
+        breaker=breaker,
+        limit=limit,
+        detail=f"On the closes of {standing.day} the portfolio was {fall:.2%} {how}, and the limit is {limit:.2%}.",
+        dataset_version=watch.dataset_version,
+        model_id=model_id,
+        tripped_at=clock.now(),
+        **standing._asdict(),
+    )
+    session.add(trip)
+    facts = TripView.model_validate(trip).model_dump(exclude={"id", "portfolio_id"}, exclude_none=True)
+    audit.record(
+        session,
+        audit.SYSTEM,
+        "breaker.tripped",
+        trip.portfolio_id,
+        trip_id=trip.id,
+        peaks_from=watch.peaks_from,
+        **facts,
+    )
+
+
+def restart_peaks(session: Session, watch: Watch) -> None:
+    latest = select(func.max(Mark.day)).filter_by(portfolio_id=watch.portfolio_id)
+    watch.peaks_from = session.execute(latest).scalar_one()
+
+
+def in_force() -> Select[Trip]:
+    return select(Trip).filter_by(reset_at=None)
+
+
+def trip_in_force(session: Session, portfolio_id: str) -> Trip | None:
+    return session.scalar(in_force().filter_by(portfolio_id=portfolio_id))
+
+
+def latest_trip_number(session: Session, portfolio_id: str) -> int:
+    return session.scalar(select(func.max(Trip.number)).filter_by(portfolio_id=portfolio_id)) or 0
+
+
+def _open(session: Session, portfolio: Portfolio) -> Watch:
+    first = select(func.min(Holdings.dataset_version)).filter_by(portfolio_id=portfolio.id)
+    version = datasets.version_of(session, portfolio.dataset_id, session.scalar(first) or 1)
+    day = datasets.panel_of(session, version, portfolio.symbols).day(-1)
+    watch = Watch(
+        portfolio_id=portfolio.id,
+        dataset_version=version.version,
+        opened=day,
+        peaks_from=day,
+        max_drawdown=MAX_DRAWDOWN,
+        max_lag=MAX_LAG,
+    )
+    session.add(watch)
+    marks.rework(session, portfolio, version, day, day)
+    return watch
+
+
+def _behind() -> Select[str, int]:
+    joined = select(Portfolio.id, Dataset.version).join(Dataset).outerjoin(Watch, Watch.portfolio_id == Portfolio.id)
+    return joined.where(func.coalesce(Watch.dataset_version, 0) < Dataset.version)

@@ -1,0 +1,1 @@
+"""How a portfolio has done while it traded."""

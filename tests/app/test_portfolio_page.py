@@ -1,0 +1,39 @@
+from playwright.sync_api import expect
+
+from tests.app.test_dashboard import MARKUP, browser, page  # noqa: F401 - the fixtures are found by name
+from tests.desk import ok
+from tests.markets import random_walks
+
+
+def test_an_officer_goes_from_the_queue_to_a_trip_resets_it_and_changes_the_limits(desk, work, page):  # noqa: F811
+    prices = random_walks(200).rename(columns={"A": MARKUP})
+    portfolio = desk.open(prices.iloc[:190], name=MARKUP, cash=0, positions={MARKUP: 100})
+    page.get_by_role("link", name="Portfolios").click()
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.locator("#tracking")).to_contain_text("No prices have arrived")
+
+    ok(desk.judge(work(portfolio, agent="equal-weight")["model_id"]))
+    ok(desk.decide(ok(desk.propose(portfolio)), "reject", reason=MARKUP))
+    desk.approved(portfolio)
+    ok(desk.upload(prices.iloc[190:] * [0.1, 1, 1, 1], portfolio["dataset_id"]))
+    page.goto("/")
+    expect(page.locator(".tripped")).to_contain_text("A proposal of the model was approved before")
+    page.locator(".tripped").get_by_role("link", name=MARKUP).click()
+    expect(page.locator(".chart .scatterlayer .trace")).to_have_count(5)
+    expect(page.locator("#tracking dd").first).to_have_text(
+        f"{0.1 * prices[MARKUP].iloc[-1] / prices[MARKUP].iloc[189] - 1:+.2%}"
+    )
+    for part in ("#rejections", "#suspects"):
+        expect(page.locator(part)).to_contain_text(MARKUP)
+
+    page.locator("#reset-reason").fill("A bad feed.")
+    page.get_by_role("button", name="Reset").click()
+    expect(page.locator("#tripped")).to_have_count(0)
+    page.get_by_text("Change the limits").click()
+    page.get_by_label("Drawdown").fill("12.5")
+    page.get_by_label("Lag").fill("")
+    page.locator("#limits-reason").fill("Agreed.")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#breakers tbody")).to_contain_text("off")
+    seen = desk.get(f"portfolios/{portfolio['id']}/breakers")
+    assert (seen["max_drawdown"], seen["max_lag"], seen["trip"]) == (0.125, None, None)
