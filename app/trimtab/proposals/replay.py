@@ -34,6 +34,7 @@ def replay(database: Database, settings: Settings, *, actor: str, proposal_id: s
             recorded.mandate_version,
             recorded.appointment,
             fetch(session, Model, recorded.model_id) if recorded.model_id and asked else None,
+            recorded.trip_id,
         )
         again = work_out(session, settings, sources, recorded.id, recorded.requested_by, recorded.created_at)
     skipped = NOT_DERIVED if asked else NOT_DERIVED | {"fallback_cause", "model_id", "model_digest"}
@@ -45,7 +46,8 @@ def replay(database: Database, settings: Settings, *, actor: str, proposal_id: s
         for name in was
         if not _same(was[name], now[name])
     ]
-    result = Replay(matches=not differences, model_asked=asked and bool(recorded.model_id), differences=differences)
+    model_asked = asked and bool(recorded.model_id) and not recorded.trip_id
+    result = Replay(matches=not differences, model_asked=model_asked, differences=differences)
     with database.write() as session:
         audit.record(session, actor, "proposal.replayed", proposal_id, **dict(result))
     return result
