@@ -10,6 +10,7 @@ from alembic.runtime.migration import MigrationContext
 from tests.desk import ok
 from tests.markets import random_walks, table
 from trimtab import sweeper
+from trimtab.datasets.service import panel_of
 
 FREE = {"cost_bps": 0}
 
@@ -34,6 +35,9 @@ def test_each_date_has_the_holdings_of_when_it_arrived_however_late_it_is_marked
         arrive(desk, portfolio, day, **closes)
         if eager:
             tracking(desk, portfolio)
+        else:
+            # As on another replica, which puts the prices together from what is stored.
+            panel_of.cache_clear()
 
     portfolio = desk.open(table(A=[100], B=[50]), cash=1000, terms=FREE)
     # The clock stands still, and so cannot be what orders fills and prices.

@@ -49,6 +49,10 @@ def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Read
     refuse_respellings(whole.panel)
     dataset.version += 1
     version = _add_version(session, actor, dataset, previous.digest, chunks.pack(added), whole)
+    # The next proposal need not put it together again from every chunk.
+    if _cells(whole.panel) <= CACHED_CELLS:
+        with _PANELS_LOCK:
+            _PANELS[version.digest, None] = whole.panel
     change = {"prices": int(added.priced.sum()), "first": added.day(0), "last": added.day(-1)}
     audit.record(session, actor, "dataset.appended", dataset.id, added=change, **version.model_dump())
     return dataset
@@ -94,15 +98,16 @@ def _cells(panel: Panel) -> int:
     return panel.close.size + sum(signal.values.size + panel.close.size for signal in per_asset) // 3
 
 
-@cached(
-    LRUCache(CACHED_CELLS, getsizeof=_cells),
-    key=lambda _, version, symbols=None: (version.digest, symbols),
-    lock=Lock(),
-)
+_PANELS: LRUCache[tuple[str, tuple[str, ...] | None], Panel] = LRUCache(CACHED_CELLS, getsizeof=_cells)
+_PANELS_LOCK = Lock()
+
+
+@cached(_PANELS, key=lambda _, version, symbols=None: (version.digest, symbols), lock=_PANELS_LOCK)
 def panel_of(session: Session, version: DatasetVersion, symbols: tuple[str, ...] | None = None) -> Panel:
     """A version's prices and signals, or those of some of its assets, checked against its digest."""
     if symbols:
-        return panel_of(session, version).select(symbols)
+        whole = panel_of(session, version)
+        return whole if symbols == whole.symbols else whole.select(symbols)
     query = select(DatasetVersion.chunk).filter_by(dataset_id=version.dataset_id).order_by(DatasetVersion.version)
     stored = session.scalars(query.limit(version.version)).all()
     if reduce(chunks.next_digest, stored, "") != version.digest:

@@ -2,9 +2,11 @@
 
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache, cached
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -21,14 +23,14 @@ from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.settings import Settings
 from trimtab_models.errors import some
-from trimtab_models.live.guards import suspects
+from trimtab_models.live.guards import Suspect, suspects
 from trimtab_models.market.book import Book, Order, latest_quotes
 from trimtab_models.market.case import Case
 from trimtab_models.market.checks import run_checks
 from trimtab_models.market.costs import Tariff
 from trimtab_models.market.orders import size_orders
 from trimtab_models.market.projection import Limits, Size, idle_cash_notes
-from trimtab_models.prices.panel import GRACE_ROWS, Panel
+from trimtab_models.prices.panel import GRACE_ROWS
 
 LARGE_SHARE = 0.25
 """With more than this in assets a portfolio is invested, and a fallback that trades more of it needs override."""
@@ -88,7 +90,7 @@ def work_out(
     orders = size_orders(book, target.weights, mandate, tariff.at(-1))
     sides = (sum(order.quantity * order.price for order in orders if order.side == side) for side in ("buy", "sell"))
     turnover = float(max(sides) / book.value)
-    warnings = _suspect_prices(panel, book, orders, _books_as_of(session, portfolio, holdings))
+    warnings = _suspect_prices(question, orders, _books_as_of(session, portfolio, holdings))
     if cause and min(turnover, sum(book.weights.values())) > LARGE_SHARE:
         warnings.append(f"This fallback turns over {turnover:.0%} of an invested portfolio.")
     return Content(
@@ -139,16 +141,26 @@ def _books_as_of(session: Session, portfolio: Portfolio, holdings: Holdings) -> 
     return min(holdings.created_at.date(), last_seen + timedelta(days=1))
 
 
-def _suspect_prices(panel: Panel, book: Book, orders: list[Order], books_as_of: date) -> list[str]:
+def _suspect_prices(question: Question, orders: list[Order], books_as_of: date) -> list[str]:
     """A bad price sizes a wrong order that passes every check, and so does a split that the holdings have missed."""
+    panel, book = question.panel, question.book
     first_row = min(len(panel) - GRACE_ROWS, int(np.searchsorted(panel.dates, np.datetime64(books_as_of))))
     at_stake = {*book.positions, *(order.symbol for order in orders)} if orders else set()
-    found = [str(suspect) for suspect in suspects(panel, first_row) if suspect.symbol in at_stake]
+    found = [str(suspect) for suspect in _suspects(question, first_row) if suspect.symbol in at_stake]
     if not found:
         return []
     return [
         f"A close moved as by a split or a bad price, either of which would make these orders wrong: {some(found)}."
     ]
+
+
+@cached(
+    LRUCache(1024),
+    key=lambda question, first_row: (question.dataset_digest, question.panel.symbols, first_row),
+    lock=Lock(),
+)
+def _suspects(question: Question, first_row: int) -> list[Suspect]:
+    return suspects(question.panel, first_row)
 
 
 def _expiry(now: datetime, hours: float, weekends_trade: bool) -> datetime:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from tests.mandates import random_mandate, random_terms
 from tests.markets import book_of, panel_of, random_walks, table
 from trimtab_models.agents.baselines import EqualWeight
 from trimtab_models.evidence.backtest import backtest
@@ -58,3 +59,17 @@ def test_the_band_of_independent_returns_is_the_lognormal_one_and_does_not_shift
     assert np.log(band[-1]) == pytest.approx(norm.ppf([0.05, 0.5, 0.95], 100 * returns.mean(), 0.1), abs=0.02)
     assert (expected_band(curve, 30) == band[:31]).all()
     assert expected_band(curve[:20], 30) is None
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_shadow_stays_a_portfolio_from_any_book_under_any_mandate(seed):
+    rng = np.random.default_rng(seed)
+    prices = random_walks(40, 6, seed)
+    prices.iloc[1:] = prices.iloc[1:].where(rng.random((39, 6)) > 0.1)
+    prices.iloc[rng.integers(1, 40) :, 0] = np.nan
+    panel, held = Panel.from_frames(prices), dict(zip("ABC", rng.integers(1, 500, 3).tolist(), strict=True))
+    mandates = [random_mandate(rng, panel.symbols, 100_000)] * 15 + [random_mandate(rng, panel.symbols, 100_000)] * 15
+    book = book_of(rng.choice([-100, 0, 50_000]), held)
+    for point in track(panel, random_terms(rng, 100_000), panel.day(10), [], [book] * 30, mandates):
+        assert 0.6 < point.shadow / point.value < 1.6
+        assert 0 <= point.shadow_weights.min() <= point.shadow_weights.sum() <= 1 + 1e-9
