@@ -7,7 +7,8 @@ from fastapi import Form, Request, Response
 from sqlalchemy import select
 from sqlalchemy.orm import aliased
 
-from trimtab.audit.service import events_about
+from trimtab.audit.schemas import EventView
+from trimtab.audit.tables import Event
 from trimtab.breakers import service as breakers
 from trimtab.breakers import watching
 from trimtab.breakers.schemas import LimitChange
@@ -27,7 +28,7 @@ from trimtab_models.evidence.report import LINES
 
 router = pages()
 
-REJECTIONS_SHOWN = 10
+SHOWN = 10
 Percentage = Annotated[float | None, Form()]
 
 
@@ -93,6 +94,7 @@ def _page(
         portfolio = fetch(session, Portfolio, portfolio_id)
         trips = session.scalars(select(Trip).filter_by(portfolio_id=portfolio.id)).all()
         tracking, outcome = monitoring.tracking(session, portfolio), partial(monitoring.outcome, session, portfolio)
+        events = select(Event).where(Event.subject == portfolio.id, Event.action != "holdings.changed")
         return render(
             request,
             "portfolio.html",
@@ -105,8 +107,8 @@ def _page(
             figure=_figure(tracking, [trip.day.isoformat() for trip in trips]),
             breakers=breakers.view(session, session.get_one(Watch, portfolio.id)),
             approved=session.scalar(select(Proposal).filter_by(portfolio_id=portfolio.id, state="approved")),
-            rejections=Paging(limit=REJECTIONS_SHOWN).of(session, monitoring.rejected(portfolio), Proposal.id, outcome),
-            events=events_about(session, portfolio.id)[:20],
+            rejections=Paging(limit=SHOWN).of(session, monitoring.rejected(portfolio), Proposal.id, outcome),
+            events=list(map(EventView.of, session.scalars(events.order_by(Event.seq.desc()).limit(SHOWN)))),
         )
 
 
