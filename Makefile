@@ -27,6 +27,9 @@ bench: install
 	$(VENV)/python benchmarks/speed.py
 	$(VENV)/python benchmarks/learning.py
 	$(VENV)/python benchmarks/calibration.py
+	$(VENV)/python benchmarks/guards.py
+	$(VENV)/python benchmarks/risk.py
+	$(VENV)/python benchmarks/tracking.py
 
 peers: install
 	$(VENV)/python -m pip install --constraint constraints.txt --editable '.[bench]'

@@ -7,6 +7,7 @@ from threading import Event, Thread
 
 from trimtab.breakers.watching import catch_up_all
 from trimtab.db import Database
+from trimtab.job_kinds.retraining import retrain_due
 from trimtab.jobs import service as jobs
 from trimtab.jobs.broker import Broker
 from trimtab.proposals.lifecycle import lapse_outdated
@@ -22,6 +23,7 @@ def sweep(database: Database, broker: Broker) -> None:
     for job in jobs.sweep(database):
         if not broker.publish(job.id, job.queue):
             break
+    retrain_due(database)
 
 
 @contextmanager

@@ -1,11 +1,11 @@
 from playwright.sync_api import expect
 
-from tests.app.test_dashboard import MARKUP, browser, page  # noqa: F401 - the fixtures are found by name
+from tests.browser import MARKUP
 from tests.desk import ok
 from tests.markets import random_walks
 
 
-def test_an_officer_goes_from_the_queue_to_a_trip_resets_it_and_changes_the_limits(desk, work, page):  # noqa: F811
+def test_an_officer_goes_from_the_queue_to_a_trip_resets_it_and_changes_the_limits(desk, work, page):
     prices = random_walks(200).rename(columns={"A": MARKUP})
     portfolio = desk.open(prices.iloc[:190], name=MARKUP, cash=0, positions={MARKUP: 100})
     page.get_by_role("link", name="Portfolios").click()

@@ -20,7 +20,7 @@ from trimtab.db import Database, fetch
 from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Holdings, Portfolio
 from trimtab.registry import service as registry
-from trimtab_models.live.tracking import falls
+from trimtab_models.evidence.metrics import drawdowns
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,8 @@ def standings(session: Session, watch: Watch) -> list[Standing]:
     counted = (Mark.day == watch.peaks_from) | ((Mark.day > watch.peaks_from) & Mark.full)
     query = marks.of(watch.portfolio_id).where(counted).with_only_columns(Mark.day, Mark.value, Mark.shadow)
     days, values, shadows = zip(*session.execute(query), strict=True)
-    return list(map(Standing, days, falls(np.array(values)).tolist(), falls(np.divide(values, shadows)).tolist()))
+    falls = (drawdowns(each).tolist() for each in (np.array(values), np.divide(values, shadows)))
+    return list(map(Standing, days, *falls))
 
 
 def judge(session: Session, watch: Watch, model_id: str, news: list[Standing]) -> None:

@@ -24,7 +24,7 @@ from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals.tables import Proposal
 from trimtab.registry.tables import Model
 from trimtab.web import Db, Paging, Reasoned
-from trimtab_models.evidence.report import LINES
+from trimtab_models.evidence import figures
 
 router = pages()
 
@@ -120,26 +120,18 @@ def _figure(tracking: Tracking, tripped_on: list[str]) -> dict[str, Any]:
         return {"x": days[-len(values) :], "y": returns, "name": name, "mode": "lines"} | style
 
     lines = [
-        line("Equal-weight shadow", tracking.shadow, line=LINES[1]),
-        line("Realised", tracking.value, line=LINES[0]),
+        line("Equal-weight shadow", tracking.shadow, line=figures.EQUAL_LINE),
+        line("Realised", tracking.value, line=figures.OWN_LINE),
     ]
     if band := tracking.band:
-        edge = {"line": {"width": 0, "color": "#94a3b8"}, "legendgroup": "band"}
+        edge = {"line": {"width": 0, "color": figures.GREY}, "legendgroup": "band"}
         lines[:0] = [
             line("Backtest, high", band.high, showlegend=False, **edge),
             line("Backtest's band", band.low, fill="tonexty", fillcolor="rgba(148, 163, 184, 0.25)", **edge),
         ]
     if tripped_on:
         at = [tracking.value[days.index(day)] - 1 for day in tripped_on]
-        marker = {"color": "#b42318", "size": 11, "symbol": "x"}
+        marker = {"color": figures.RED, "size": 11, "symbol": "x"}
         lines.append({"x": tripped_on, "y": at, "name": "Breaker tripped", "mode": "markers", "marker": marker})
-    return {
-        "data": lines,
-        "layout": {
-            "xaxis": {"hoverformat": "%Y-%m-%d"},
-            "yaxis": {"tickformat": "+.1~%", "hoverformat": "+.2%"},
-            "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom", "traceorder": "reversed"},
-            "margin": {"l": 50, "r": 10, "t": 10, "b": 40},
-            "hovermode": "x unified",
-        },
-    }
+    axis = {"tickformat": "+.1~%", "hoverformat": "+.2%"}
+    return figures.figure(lines, "Return", axis, xaxis={"hoverformat": "%Y-%m-%d"})

@@ -14,7 +14,7 @@ from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals import lifecycle
 from trimtab.proposals.schemas import Content
 from trimtab.proposals.tables import Proposal
-from trimtab.proposals.targets import _in_background
+from trimtab.proposals.targets import in_background
 from trimtab.registry.service import artifact_of
 from trimtab.registry.tables import Model
 from trimtab_models.agents.artifact import Artifact
@@ -77,7 +77,7 @@ def _work(database: Database, proposal_id: str, digest: str) -> Work:
     made = content.created_at.date()
     case = Case(content.book, content.orders, content.mandate, content.terms, made, content.weekends_trade)
     measures, limits = measure(panel, case, content.equal_weights), limits_of(case, content.weights)
-    return Work(measures, limits, _in_background(lambda: _why(stored, panel, case, content)), time.monotonic())
+    return Work(measures, limits, in_background(lambda: _why(stored, panel, case, content)), time.monotonic())
 
 
 def _why(stored: Artifact | InputError | None, panel: Panel, case: Case, content: Content) -> Why:

@@ -68,7 +68,7 @@ def model_target(model: Model | None, question: Question, timeout: float, trip: 
     except Exception as error:
         raise ModelFaultError("model_unloadable", f"The model could not be loaded: {error}.") from error
     digest = model.digest
-    answer = _in_background(lambda: _ask(policy, digest, question))
+    answer = in_background(lambda: _ask(policy, digest, question))
     if not wait([answer], timeout).done:
         raise ModelFaultError("model_timeout", f"The model gave no answer within {timeout:g} seconds.")
     try:
@@ -122,7 +122,7 @@ def _situation(policy: Policy, policy_digest: str, question: Question) -> Situat
     return observe(policy, question.panel, torch.tensor([len(question.panel) - 1])).at(0)
 
 
-def _in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background(work: Callable[[], Result]) -> Future[Result]:
     """On a daemon thread of its own: a hung model must neither fill a pool nor keep the process from ending."""
     future: Future[Result] = Future()
 

@@ -109,6 +109,7 @@ def _shrunk_correlation(deviations: Table, known: Table) -> Table:
     scale[(scale == 0) | (shared < FEWEST_RETURNS)] = np.inf
     correlation = deviations.T @ deviations / scale
     noise = squares.T @ squares / scale**2 - correlation**2 / shared.clip(min=1)
+    correlation = _steadied(correlation, noise, np.where(np.isinf(scale), 0, shared / len(known)))
     np.fill_diagonal(correlation, 0)
     np.fill_diagonal(noise, 0)
     signal = (correlation**2).sum()
@@ -119,3 +120,17 @@ def _shrunk_correlation(deviations: Table, known: Table) -> Table:
     mended = (vectors * values.clip(min=LEAST_EIGENVALUE)) @ vectors.T
     diagonal = np.sqrt(mended.diagonal())
     return np.asarray(kept * (mended + mended.T) / 2 / np.outer(diagonal, diagonal) + (1 - kept) * identity)
+
+
+def _steadied(correlation: Table, noise: Table, share: Table) -> Table:
+    """Pulls a pair that has only a `share` of the rows towards the mean pair, by as much as it is the noisier for that.
+
+    An optimiser would otherwise take the errors of new listings for diversification, and pile into them.
+    """
+    weights = share * (1 - np.eye(len(share)))
+    if not weights.any():
+        return correlation
+    mean = np.average(correlation, weights=weights)
+    real = max(0, np.average((correlation - mean) ** 2 - noise, weights=weights))
+    extra = noise * (1 - share)
+    return np.asarray(correlation + (mean - correlation) * np.where(share > 0, extra / (real + noise + 1e-18), 1))

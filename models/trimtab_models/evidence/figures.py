@@ -16,6 +16,7 @@ from trimtab_models.evidence.study import Curves
 Figure = dict[str, Any]
 
 BLUE, AMBER, GREY, RED = "#1d4ed8", "#d97706", "#94a3b8", "#b42318"
+OWN_LINE, EQUAL_LINE = {"color": BLUE, "width": 2}, {"color": AMBER, "width": 1.5}
 OTHERS = ("#0f766e", "#9333ea", "#be185d", "#4d7c0f", "#0284c7", "#78350f", "#475569")
 MOST_POINTS, MOST_BARS = 800, 40
 PERCENT = {"tickformat": ".1~%", "hoverformat": ".1%"}
@@ -26,14 +27,14 @@ def equity(curves: Curves) -> Figure:
     rows = _ends(curves)
     every = np.array(list(curves.values.values()))
     axis = {"type": "log", "dtick": "D2" if every.max() > 6 * every.min() else None, "tickformat": ".3~r"}
-    return _figure(_lines(curves, every[:, rows]), "Value of 1 invested", axis | {"hoverformat": ".3f"})
+    return figure(_lines(curves, every[:, rows]), "Value of 1 invested", axis | {"hoverformat": ".3f"})
 
 
 def drawdown(curves: Curves) -> Figure:
     """Of the first two curves. Each point is the deepest since the one before."""
     firsts = np.append(0, _ends(curves)[:-1] + 1)
     deepest = (-np.maximum.reduceat(drawdowns(np.array(each)), firsts) for each in list(curves.values.values())[:2])
-    return _figure(_lines(curves, deepest), "Below the peak", PERCENT)
+    return figure(_lines(curves, deepest), "Below the peak", PERCENT)
 
 
 def years(found: list[Year]) -> Figure:
@@ -43,7 +44,7 @@ def years(found: list[Year]) -> Figure:
         | {"marker": {"color": colour}}
         for name, colour in zip(found[0].returns, (BLUE, AMBER), strict=False)
     ]
-    return _figure(bars, "Return", PERCENT, xaxis={"type": "category", "automargin": True})
+    return figure(bars, "Return", PERCENT, xaxis={"type": "category", "automargin": True})
 
 
 def weights(holdings: Holdings) -> Figure:
@@ -60,7 +61,7 @@ def weights(holdings: Holdings) -> Figure:
         if any(values)
     ]
     legend = {"orientation": "h", "y": -0.1, "traceorder": "normal"}
-    return _figure(areas, "Weight", PERCENT | {"range": [0, 1]}, legend=legend, hovermode="closest")
+    return figure(areas, "Weight", PERCENT | {"range": [0, 1]}, legend=legend, hovermode="closest")
 
 
 def mean_weights(holdings: Holdings) -> Figure:
@@ -70,7 +71,7 @@ def mean_weights(holdings: Holdings) -> Figure:
     spreads |= {"y": _short([each.high - each.low for each in assets]), "marker": {"color": "#bfdbfe"}}  # type: ignore[dict-item]
     means = {"mode": "markers", "name": "Mean", "x": names, "y": _short([each.mean for each in assets])}
     traces: list[Figure] = [spreads | {"hoverinfo": "skip"}, means | {"marker": {"color": BLUE}}]
-    return _figure(traces, "Weight", PERCENT | {"rangemode": "tozero"}, xaxis={"type": "category", "automargin": True})
+    return figure(traces, "Weight", PERCENT | {"rangemode": "tozero"}, xaxis={"type": "category", "automargin": True})
 
 
 def states(coverage: Coverage) -> Figure:
@@ -88,7 +89,7 @@ def states(coverage: Coverage) -> Figure:
         if (found := [each for each in coverage.states if each.outside is outside])
     ]
     across = PERCENT | {"title": {"text": "Market volatility"}, "automargin": True}
-    return _figure(points, "Market return in a quarter", PERCENT, xaxis=across, hovermode="closest")
+    return figure(points, "Market return in a quarter", PERCENT, xaxis=across, hovermode="closest")
 
 
 def learning(found: Learning) -> Figure:
@@ -97,7 +98,7 @@ def learning(found: Learning) -> Figure:
         for (seed, curve), colour in zip(found.curves.items(), cycle((BLUE, *OTHERS)))
     ]
     across = {"title": {"text": "Training updates"}, "automargin": True}
-    return _figure(lines, "Sharpe ratio gained", {"hoverformat": "+.2f"}, xaxis=across)
+    return figure(lines, "Sharpe ratio gained", {"hoverformat": "+.2f"}, xaxis=across)
 
 
 def _ends(curves: Curves) -> Any:
@@ -106,15 +107,15 @@ def _ends(curves: Curves) -> Any:
 
 
 def _lines(curves: Curves, values: Iterable[Any]) -> list[Figure]:
-    """The first curve stands out, and equal weight is always the same colour."""
+    """The first curve stands out and is drawn last, and equal weight is always the same colour."""
     dates, colours = [curves.dates[row].isoformat() for row in _ends(curves)], cycle(OTHERS)
     lines: list[Figure] = []
     for place, (name, each) in enumerate(zip(curves.values, values, strict=False)):
-        line: Figure = {"x": dates, "y": _short(each), "name": escape(name), "mode": "lines"}
+        line: Figure = {"x": dates, "y": _short(each), "name": escape(name), "mode": "lines", "legendrank": place}
         if place == 0:
-            line |= {"line": {"color": BLUE, "width": 2}, "zorder": 2}
+            line |= {"line": OWN_LINE}
         elif name == "equal-weight":
-            line |= {"line": {"color": AMBER, "width": 1.5}, "zorder": 1}
+            line |= {"line": EQUAL_LINE}
         elif name.startswith("seed "):
             first = not any("legendgroup" in earlier for earlier in lines)
             line |= {"line": {"color": "#93c5fd", "width": 1}, "name": "other seeds", "hoverinfo": "skip"}
@@ -122,14 +123,14 @@ def _lines(curves: Curves, values: Iterable[Any]) -> list[Figure]:
         else:
             line |= {"line": {"color": next(colours), "width": 0.8}}
         lines.append(line)
-    return lines
+    return lines[::-1]
 
 
 def _short(values: Iterable[float]) -> list[float]:
     return [float(f"{value:.5g}") for value in values]
 
 
-def _figure(traces: list[Any], title: str, axis: Figure, **layout: object) -> Figure:
+def figure(traces: list[Any], title: str, axis: Figure, **layout: object) -> Figure:
     usual = {
         "yaxis": axis | {"title": {"text": title}},
         "legend": {"orientation": "h", "y": 1.02, "yanchor": "bottom"},

@@ -80,11 +80,6 @@ def track(
     return [points[row] for row in range(first + bool(past), len(window))]
 
 
-def falls(values: Series) -> Series:
-    """How far each value is below the highest so far, as a share of it."""
-    return 1 - values / np.maximum.accumulate(values)
-
-
 class _Shadow:
     """Equal weight on the ledger, a row at a time, so that it can carry on from any stored point."""
 

@@ -4,6 +4,7 @@ import pytest
 from sklearn.covariance import ledoit_wolf
 
 from tests.markets import random_walks
+from trimtab_models.agents.classical import least_variance
 from trimtab_models.agents.moments import Sample, estimates
 from trimtab_models.prices.panel import Panel
 
@@ -39,6 +40,12 @@ def test_a_late_listing_looks_no_calmer_and_no_less_correlated_than_it_is():
     shared, moments = prices.pct_change().dropna(), moments_of(prices)
     assert moments.volatility[1] == pytest.approx(shared["B"].std() * 252**0.5)
     assert moments.correlation[0, 1] == pytest.approx(shared["A"].corr(shared["B"]), abs=0.02)
+
+
+def test_new_listings_that_are_like_the_rest_do_not_pass_for_diversifiers():
+    prices = random_walks(750, 100).rename(columns=lambda symbol: f"S{ord(symbol):03}")
+    prices.iloc[:-90, :10] = np.nan
+    assert least_variance(moments_of(prices))[:10].sum() < 0.25
 
 
 def test_gaps_inflate_neither_the_mean_nor_the_variance():
