@@ -11,6 +11,7 @@ import torch
 from cachetools import LRUCache, cached
 from sqlalchemy.exc import DBAPIError
 
+from trimtab.breakers.tables import Trip
 from trimtab.proposals.schemas import FallbackCause
 from trimtab.registry.service import artifact_of
 from trimtab.registry.tables import Model
@@ -54,8 +55,10 @@ def equal_weight_target(question: Question) -> Target:
     return _ask(EqualWeight(), EqualWeight.name, question)
 
 
-def model_target(model: Model | None, question: Question, timeout: float) -> Target:
+def model_target(model: Model | None, question: Question, timeout: float, trip: Trip | None = None) -> Target:
     """Raises `ModelFaultError`, whatever the model does, unless the database itself fails."""
+    if trip:
+        raise ModelFaultError("breaker_tripped", f"{trip.detail} No model is asked until a risk officer resets it.")
     if model is None:
         raise ModelFaultError("no_approved_model", "No approved model is in service for this portfolio.")
     try:
@@ -65,7 +68,7 @@ def model_target(model: Model | None, question: Question, timeout: float) -> Tar
     except Exception as error:
         raise ModelFaultError("model_unloadable", f"The model could not be loaded: {error}.") from error
     digest = model.digest
-    answer = _in_background(lambda: _ask(policy, digest, question))
+    answer = in_background(lambda: _ask(policy, digest, question))
     if not wait([answer], timeout).done:
         raise ModelFaultError("model_timeout", f"The model gave no answer within {timeout:g} seconds.")
     try:
@@ -119,7 +122,7 @@ def _situation(policy: Policy, policy_digest: str, question: Question) -> Situat
     return observe(policy, question.panel, torch.tensor([len(question.panel) - 1])).at(0)
 
 
-def _in_background(work: Callable[[], Result]) -> Future[Result]:
+def in_background(work: Callable[[], Result]) -> Future[Result]:
     """On a daemon thread of its own: a hung model must neither fill a pool nor keep the process from ending."""
     future: Future[Result] = Future()
 
