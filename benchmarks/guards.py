@@ -17,8 +17,8 @@ from trimtab_models.agents.decision import Fault, observe
 from trimtab_models.agents.direct import Direct
 from trimtab_models.agents.policy import Training
 from trimtab_models.evidence.walk_forward import walk_forward
-from trimtab_models.live.guards import suspects
 from trimtab_models.prices.crises import CRISES
+from trimtab_models.prices.guards import suspects
 from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.quotes import PriceFile
 from trimtab_models.prices.reader import read_prices

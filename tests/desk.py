@@ -1,6 +1,7 @@
 """A team that works through the REST API."""
 
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 from uuid import uuid4
 
 import httpx
@@ -56,6 +57,17 @@ class Desk:
         if dataset:
             return self.manager.post(f"/v1/datasets/{dataset}/prices", data=form, files=files)
         return self.manager.post("/v1/datasets", data={"name": "Prices"} | form, files=files)
+
+    def post(self, path, by=None, **fields):
+        return (by or self.manager).post(f"/v1/{path}", json={"reason": "Test."} | fields)
+
+    def send(self, path, text, by=None, **form):
+        return (by or self.manager).post(f"/v1/{path}", data=form, files={"files": ("broker.csv", text)})
+
+    def book(self, portfolio):
+        """Cash and positions, as numbers."""
+        found = self.get(f"portfolios/{portfolio['id']}")
+        return Decimal(found["cash"]), {symbol: Decimal(held) for symbol, held in found["positions"].items()}
 
     def open(self, prices=None, **fields):
         dataset = fields.get("dataset_id") or ok(self.upload(random_walks() if prices is None else prices))["id"]

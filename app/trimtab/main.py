@@ -10,6 +10,7 @@ from trimtab import health, problems
 from trimtab.audit import routes as audit
 from trimtab.auth import routes as auth
 from trimtab.body_limit import BodyLimit
+from trimtab.books import routes as books
 from trimtab.breakers import routes as breakers
 from trimtab.dashboard import site
 from trimtab.datasets import routes as datasets
@@ -48,7 +49,7 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     app.add_middleware(BodyLimit, upload_megabytes=settings.upload_megabytes)
     problems.install(app)
     controls = (monitoring, breakers, halts, audit, auth)
-    for feature in (health, datasets, portfolios, job_kinds, jobs, registry, proposals, *controls):
+    for feature in (health, datasets, portfolios, books, job_kinds, jobs, registry, proposals, *controls):
         app.include_router(feature.router, responses=problems.RESPONSES)
     site.install(app)
     return app

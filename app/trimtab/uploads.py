@@ -7,6 +7,7 @@ from fastapi import Depends, Form, UploadFile
 from fastapi import File as FileField
 
 from trimtab.web import Name
+from trimtab_models.errors import InputError
 from trimtab_models.prices.cells import DateOrder, DecimalMark
 from trimtab_models.prices.files import File, Hints
 
@@ -25,5 +26,12 @@ class Upload:
         self.digests = {sha256(file.content).hexdigest(): file.name for file in self.files}
         self.identity = [self.hints, self.digests]
 
+    @property
+    def only_file(self) -> File:
+        if len(self.files) != 1:
+            raise InputError(f"send one file, not {len(self.files)}")
+        return self.files[0]
+
 
 Uploaded = Annotated[Upload, Depends()]
+Account = Annotated[Name | None, Form(description="Which account, if the file has several.")]

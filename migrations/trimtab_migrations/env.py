@@ -10,7 +10,7 @@ from trimtab.columns import Base
 from trimtab.db import Database
 from trimtab.settings import Settings
 
-FEATURES = ("audit", "auth", "datasets", "portfolios", "jobs", "registry", "halts", "breakers", "proposals")
+FEATURES = ("audit", "auth", "datasets", "portfolios", "jobs", "registry", "halts", "breakers", "proposals", "books")
 
 
 def plain_type(kind: str, item: object, _: object) -> str | Literal[False]:

@@ -1,6 +1,6 @@
 """The library's one error for bad input, and how its causes are worded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 
@@ -13,6 +13,11 @@ def some(names: Iterable[str], most: int = 5) -> str:
     names = list(names)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def listed(findings: Mapping[str, Collection[str]], most: int = 12) -> list[str]:
+    """A sentence for each finding that has any cases."""
+    return [f"{finding}: {some(cases, most)}." for finding, cases in findings.items() if cases]
 
 
 def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:

@@ -13,6 +13,13 @@ MANAGERS_ONLY = [
     "/v1/portfolios",
     "/v1/portfolios/x/proposals",
     "/v1/proposals/x/fills",
+    "/v1/proposals/x/fills/file",
+    "/v1/portfolios/x/cash",
+    "/v1/portfolios/x/reserves",
+    "/v1/portfolios/x/reserves/x/release",
+    "/v1/portfolios/x/outside",
+    "/v1/portfolios/x/reconciliations",
+    "/v1/reconciliations/x/apply",
     "/v1/jobs",
     "/v1/jobs/x/cancel",
 ]

@@ -202,4 +202,26 @@ def test_an_approved_proposal_outlives_a_trip(desk, portfolio):
     approved = desk.approved(portfolio)
     arrive(desk, portfolio, [80], [70])
     assert breakers(desk, portfolio)["trip"]
-    assert (desk.state(approved), desk.orders(approved).status_code) == ("approved", 200)
+    assert (desk.state(approved), desk.orders(approved).status_code) == ("approved", 409)
+
+
+def test_earlier_history_does_not_judge_an_old_dip_against_a_later_limit(desk, work):
+    prices = table(A=[100] * 8 + [85, 100])
+    portfolio = desk.open(prices.iloc[2:8], cash=0, positions={"A": 10})
+    ok(desk.judge(work(portfolio, agent="equal-weight")["model_id"]))
+    ok(desk.upload(prices.iloc[8:], portfolio["dataset_id"]))
+    ok(desk.post(f"portfolios/{portfolio['id']}/breakers", desk.officer, max_drawdown=0.1))
+    ok(desk.upload(prices, portfolio["dataset_id"]))
+    assert desk.get("trips")["items"] == []
+
+
+def test_a_row_that_has_only_begun_to_arrive_does_not_start_the_peaks(desk, work):
+    prices = table(**{symbol: [100] * 6 + [70] for symbol in "ABCD"})
+    portfolio = desk.open(prices.iloc[:6], cash=0, positions=dict.fromkeys("ABCD", 10))
+    model = work(portfolio, agent="equal-weight")["model_id"]
+    ok(desk.upload(prices[["A"]], portfolio["dataset_id"]))
+    ok(desk.judge(model))
+    for suspected in desk.get(f"datasets/{portfolio['dataset_id']}")["suspected_splits"]:
+        ok(desk.post(f"datasets/{portfolio['dataset_id']}/splits/dismiss", symbol="A", day=suspected["day"]))
+    ok(desk.upload(prices, portfolio["dataset_id"]))
+    assert desk.get("trips")["items"][0]["drawdown"] == pytest.approx(0.3)

@@ -7,7 +7,7 @@ from sqlalchemy import update
 from tests.desk import PAPER, at_once, ok, refusal
 from tests.markets import random_walks, table
 from trimtab.job_kinds.retraining import retrain_due
-from trimtab.registry.tables import StoredCard
+from trimtab.registry.tables import Model, StoredCard
 from trimtab_workers.runner import run_job
 
 QUICK = {"updates": 2}
@@ -108,7 +108,7 @@ def test_a_model_put_forward_has_the_same_weights_and_its_own_test_and_approval(
 
 
 @on_sqlite
-def test_a_model_is_not_put_forward_where_it_cannot_be_tested(desk, work):
+def test_a_model_is_not_put_forward_where_it_cannot_be_tested(desk, work, database):
     prices = random_walks(400)
     model = work(desk.open(prices), options=QUICK, start=str(prices.index[340].date()))["model_id"]
     for others, fields, cause in [
@@ -117,7 +117,14 @@ def test_a_model_is_not_put_forward_where_it_cannot_be_tested(desk, work):
         (prices.iloc[::5], {}, "rows a year"),
     ]:
         assert cause in refusal(desk.submit(desk.open(others), kind="adopt", model_id=model, **fields), 422)
+    home = {"id": desk.get(f"models/{model}")["portfolio_id"]}
+    assert "already has these weights" in refusal(desk.submit(home, kind="adopt", model_id=model), 409)
+    copy = work(desk.open(prices), kind="adopt", model_id=model)["model_id"]
+    with database.write() as session:
+        session.execute(update(Model).filter_by(id=model).values(tested_verdict="worse"))
+    assert "override" in refusal(desk.judge(copy), 409)
     ok(desk.judge(model, "reject"))
+    assert "rejected" in refusal(desk.submit(desk.open(prices), kind="adopt", model_id=copy), 409)
     assert "rejected" in refusal(desk.submit(desk.open(prices), kind="adopt", model_id=model), 409)
 
 
@@ -132,7 +139,7 @@ def test_a_model_put_forward_for_other_assets_gets_its_own_card(desk, work, data
 
 
 def test_a_serving_model_gets_one_challenger_when_history_has_grown_by_a_quarter(desk, work, database, config):
-    prices = random_walks(400)
+    prices = random_walks(440)
     portfolio, opted_out = desk.open(prices.iloc[:300]), desk.open(prices.iloc[:300])
     job = work(portfolio, by=desk.both, agent="regime", seed=3, options={"doubt": 2})
     other, unapproved = work(opted_out, agent="regime", retrain=False), work(portfolio, agent="regime")
@@ -148,11 +155,15 @@ def test_a_serving_model_gets_one_challenger_when_history_has_grown_by_a_quarter
         ]
 
     assert challengers(372) == []
-    (started,) = challengers(378)
-    assert challengers(400) == [started]
+    (lost,) = challengers(378)
+    ok(desk.manager.post(f"/v1/jobs/{lost['id']}/cancel"))
+    assert len(challengers(390)) == 1
+    _, started = challengers(402)
+    assert len(challengers(430)) == 2
     run_job(database, config, started["id"])
     model = desk.get(f"models/{desk.wait(started)['model_id']}")
     assert (model["state"], model["challenges"], model["requested_by"]) == ("pending", job["model_id"], "both")
     assert (model["policy"]["seed"], model["policy"]["config"]["options"]["doubt"]) == (3, 2)
-    assert model["policy"]["trained_through"] == str(prices.index[377].date())
+    assert model["policy"]["trained_through"] == str(prices.index[401].date())
+    assert len(challengers(440)) == 2
     assert desk.actions({"id": job["model_id"]})[-1] == "model.retraining"

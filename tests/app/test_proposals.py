@@ -4,11 +4,12 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import text, update
 from sqlalchemy.exc import IntegrityError
 
 from tests.desk import PAPER, at_once, ok, refusal
 from tests.markets import random_walks, table
+from trimtab.datasets.tables import DatasetVersion
 from trimtab.proposals.tables import Proposal
 
 FRIDAY_EVENING = datetime(2024, 6, 28, 22, tzinfo=UTC)
@@ -223,3 +224,10 @@ def test_a_symbol_stays_text_in_the_orders_file(desk):
     proposal = desk.approved(desk.open('date,"=A1,x"\n2024-01-02,0.00002\n', cash=1))
     (row,) = csv.DictReader(io.StringIO(desk.orders(proposal).text))
     assert (row["symbol"], row["price"], Decimal(row["quantity"])) == ("'=A1,x", "0.00002", 49950)
+
+
+def test_a_replay_reads_the_stored_prices_and_not_a_cache(desk, database):
+    proposal = ok(desk.propose(desk.open()))
+    with database.write() as session:
+        session.execute(update(DatasetVersion).values(chunk=b"junk"))
+    assert "damaged" in refusal(desk.manager.post(f"/v1/proposals/{proposal['id']}/replay"), 503)

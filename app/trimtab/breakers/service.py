@@ -32,7 +32,7 @@ def change_limits(database: Database, *, user: User, portfolio_id: str, change: 
             setattr(watch, name, limit)
         audit.record(session, user.name, "breaker.limits_changed", portfolio.id, before=before, **facts)
         if model_id := _serving(session, portfolio.id):
-            watching.judge(session, watch, model_id, watching.standings(session, watch)[-1:])
+            watching.judge(session, portfolio, watch, model_id, watching.standings(session, watch)[-1:])
         return view(session, watch)
 
 

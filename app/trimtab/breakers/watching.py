@@ -15,12 +15,14 @@ from trimtab.breakers.schemas import TripView
 from trimtab.breakers.tables import Mark, Trip, Watch
 from trimtab.datasets import chunks
 from trimtab.datasets import service as datasets
-from trimtab.datasets.tables import Dataset
+from trimtab.datasets.tables import Dataset, DatasetVersion
 from trimtab.db import Database, fetch
 from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Holdings, Portfolio
 from trimtab.registry import service as registry
+from trimtab_models.errors import listed
 from trimtab_models.evidence.metrics import drawdowns
+from trimtab_models.prices.actions import Dismissal, Split, unsettled
 
 log = logging.getLogger(__name__)
 
@@ -41,20 +43,29 @@ def follow(session: Session, portfolio: Portfolio, latest: int) -> Watch:
         watch.dataset_version = number
         if (first := chunks.first_price(version.chunk, portfolio.symbols)) is None:
             continue
-        marks.rework(session, portfolio, version, watch.opened, first)
+        changed = marks.rework(session, portfolio, version, watch.opened, first)
+        # A suspected split held up the judging of all that came after it.
+        since = first if any(isinstance(action, Split | Dismissal) for action in version.actions) else changed
         appointment = registry.appointment(session, portfolio.id, at=version.created_at)
-        if appointment and appointment.model_id:
-            judge(
-                session, watch, appointment.model_id, [each for each in standings(session, watch) if each.day >= first]
-            )
-        else:
+        if not (appointment and appointment.model_id):
             restart_peaks(session, watch)
+        elif not _awaits_a_split(session, portfolio, version):
+            news = [each for each in standings(session, watch) if each.day >= since]
+            judge(session, portfolio, watch, appointment.model_id, news)
     return watch
 
 
 def follow_now(session: Session, portfolio: Portfolio) -> Watch:
     """For a locked portfolio. No prices can arrive until the commit."""
     return follow(session, portfolio, datasets.hold_latest(session, portfolio.dataset_id))
+
+
+def backdate(session: Session, portfolio: Portfolio, day: date) -> None:
+    """For a locked portfolio that has just booked a trade of this date. The next prices are judged on the result."""
+    watch = follow_now(session, portfolio)
+    version = datasets.version_of(session, portfolio.dataset_id, watch.dataset_version)
+    if datasets.panel_of(session, version, portfolio.symbols).day(-1) >= day:
+        marks.rework(session, portfolio, version, watch.opened, day)
 
 
 def catch_up(database: Database, portfolio_id: str) -> None:
@@ -87,7 +98,7 @@ def standings(session: Session, watch: Watch) -> list[Standing]:
     return list(map(Standing, days, *falls))
 
 
-def judge(session: Session, watch: Watch, model_id: str, news: list[Standing]) -> None:
+def judge(session: Session, portfolio: Portfolio, watch: Watch, model_id: str, news: list[Standing]) -> None:
     """Trip on the first of these that is beyond a limit, unless a trip is in force."""
     breaches = (
         (standing, breaker, fall, limit)
@@ -102,13 +113,26 @@ def judge(session: Session, watch: Watch, model_id: str, news: list[Standing]) -
         return
     standing, breaker, fall, limit = breach
     how = {"drawdown": "below its peak", "lag": "behind its equal-weight shadow since its best lead"}[breaker]
+    panel = datasets.panel_of(
+        session, datasets.version_of(session, portfolio.dataset_id, watch.dataset_version), portfolio.symbols
+    )
+    row = panel.row_from(standing.day)
+    lacking = listed(
+        {
+            " These had no price yet, and count at their last": np.array(panel.symbols)[
+                panel.listed[row] & ~panel.priced[row]
+            ].tolist()
+        },
+        5,
+    )
     trip = Trip(
         id=clock.new_id("trip"),
         portfolio_id=watch.portfolio_id,
         number=latest_trip_number(session, watch.portfolio_id) + 1,
         breaker=breaker,
         limit=limit,
-        detail=f"On the closes of {standing.day} the portfolio was {fall:.2%} {how}, and the limit is {limit:.2%}.",
+        detail=f"On the closes of {standing.day} the portfolio was {fall:.2%} {how}, and the limit is {limit:.2%}."
+        + "".join(lacking),
         dataset_version=watch.dataset_version,
         model_id=model_id,
         tripped_at=clock.now(),
@@ -128,7 +152,7 @@ def judge(session: Session, watch: Watch, model_id: str, news: list[Standing]) -
 
 
 def restart_peaks(session: Session, watch: Watch) -> None:
-    latest = select(func.max(Mark.day)).filter_by(portfolio_id=watch.portfolio_id)
+    latest = select(func.max(Mark.day)).filter_by(portfolio_id=watch.portfolio_id).where(Mark.full)
     watch.peaks_from = session.execute(latest).scalar_one()
 
 
@@ -142,6 +166,13 @@ def trip_in_force(session: Session, portfolio_id: str) -> Trip | None:
 
 def latest_trip_number(session: Session, portfolio_id: str) -> int:
     return session.scalar(select(func.max(Trip.number)).filter_by(portfolio_id=portfolio_id)) or 0
+
+
+def _awaits_a_split(session: Session, portfolio: Portfolio, version: DatasetVersion) -> bool:
+    """Its returns are then in doubt, and no proposal can be approved. They are judged once the split is settled."""
+    if not (suspected := {each.symbol for each in unsettled(datasets.actions_of(session, version))}):
+        return False
+    return not suspected.isdisjoint(portfolios.in_force(session, Holdings, portfolio, [version.version])[0].positions)
 
 
 def _open(session: Session, portfolio: Portfolio) -> Watch:

@@ -104,19 +104,25 @@ class Trading:
     terms: Annotated[Path | None, Option(help='A JSON file of costs, such as {"half_spread_bps": 3}.')] = None
     capital: Annotated[float, Option(callback=_positive, help="The cash to start with.")] = 1_000_000
     mandate: Annotated[Path | None, Option(help='A JSON file of limits, such as {"max_weight": 0.3}.')] = None
+    groups: Annotated[Path | None, Option(help="A table of symbols, their group, and its min or max.")] = None
 
     def training(self, panel: "Panel", learner: Learner = Learner()) -> "Training":
         """Options given on the command line win over the file of terms."""
         from trimtab_models.agents.policy import Training
         from trimtab_models.market.feasibility import require_feasible
+        from trimtab_models.market.groups import with_groups
         from trimtab_models.market.mandate import Mandate
         from trimtab_models.market.terms import Terms
+        from trimtab_models.prices.files import File, Hints
 
         given = {
             name: value for name in ("cost_bps", "rebalance", "delay") if (value := getattr(self, name)) is not None
         }
         terms = Terms.model_validate(Terms.model_validate_json(_json_in(self.terms)).model_dump() | given)
         mandate = Mandate.model_validate_json(_json_in(self.mandate))
+        if self.groups:
+            mandate, notes = with_groups(mandate, File.open(self.groups), panel.symbols, Hints())
+            typer.echo("".join(f"{note}\n" for note in notes), err=True, nl=False)
         terms.require_known(panel.symbols)
         require_feasible(mandate, panel.symbols)
         if unpaired := [pair for pair in self.option or () if "=" not in pair]:

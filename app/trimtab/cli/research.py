@@ -155,7 +155,7 @@ def evaluate(
     from trimtab_models.evidence.card.build import make_card
     from trimtab_models.evidence.card.subject import Subject
     from trimtab_models.evidence.report import write_report
-    from trimtab_models.evidence.walk_forward import walk_forward
+    from trimtab_models.evidence.walk_forward import REFITTED, walk_forward
 
     kind = policy_class(learner.agent)
     with progress_bar("Walking forward") as progress:
@@ -164,6 +164,7 @@ def evaluate(
     if out:
         # So that the test is kept if the card is broken off.
         write_report(done, out)
+        done.evidence.final_fit = REFITTED.format(panel.day(-1)) if kind.learns else None
         with progress_bar("Making the model card") as progress:
             subject = Subject(panel, training, done.evidence, done.fits, kind.fit(panel, training), (panel, training))
             card = make_card(subject, seeds, progress)

@@ -38,11 +38,13 @@ def halt_or_resume(
         else:
             service.halt(database, user=user, request=NewHalt(reason=reason, portfolio_id=portfolio_id or None))
     except REFUSALS as error:
-        return _page(request, database, error, "" if resume else reason)
+        return _page(request, database, error, "" if resume else reason, portfolio_id)
     return redirect("/halts")
 
 
-def _page(request: Request, database: Database, error: Exception | None = None, typed: str = "") -> Response:
+def _page(
+    request: Request, database: Database, error: Exception | None = None, typed: str = "", chosen: str = ""
+) -> Response:
     halted = service.in_force().where(service.covers(Proposal.portfolio_id)).exists()
     released = select(Proposal).where(Proposal.state == "approved", Proposal.released_at.is_not(None), halted)
     ended = select(Halt).where(Halt.resumed_at.is_not(None)).order_by(Halt.number.desc()).limit(20)
@@ -52,6 +54,7 @@ def _page(request: Request, database: Database, error: Exception | None = None, 
             "halts.html",
             error,
             typed=typed,
+            chosen=chosen,
             portfolios=portfolios_by_id(session),
             released=session.scalars(released).all(),
             ended=session.scalars(ended).all(),

@@ -11,6 +11,7 @@ from trimtab.audit.tables import Event
 from trimtab.breakers import watching
 from trimtab.dashboard.rendering import pages, render
 from trimtab.dashboard.visitor import Visitor
+from trimtab.datasets.service import suspected_splits
 from trimtab.portfolios.tables import MandateVersion, Portfolio
 from trimtab.proposals.lifecycle import lapse_outdated
 from trimtab.proposals.schemas import ProposalSummary
@@ -40,6 +41,7 @@ def queue(request: Request, _: Visitor, database: Db) -> Response:
             portfolios=portfolios_by_id(session),
             pending=pending,
             approved=approved,
+            splits=suspected_splits(session),
             trips=session.scalars(watching.in_force()).all(),
         )
 

@@ -4,7 +4,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from trimtab.dashboard import halts, lists, model, portfolio, proposal, sign_in
+from trimtab.dashboard import halts, lists, model, portfolio, proposal, sign_in, splits
 from trimtab.dashboard.rendering import pages, render
 from trimtab_models.evidence import report
 
@@ -22,6 +22,15 @@ def plotly_script() -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for each in (router, sign_in.router, lists.router, portfolio.router, proposal.router, model.router, halts.router):
+    for each in (
+        router,
+        sign_in.router,
+        lists.router,
+        portfolio.router,
+        proposal.router,
+        model.router,
+        halts.router,
+        splits.router,
+    ):
         app.include_router(each)
     app.mount("/static", StaticFiles(directory=report.STATIC, packages=[("trimtab.dashboard", "static")]))

@@ -1,7 +1,7 @@
-"""What one upload added, prices or signals, as bytes, in safetensors."""
+"""What one version added, be it prices, signals or an action, as bytes, in safetensors."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from hashlib import sha256
 from typing import Any
@@ -9,13 +9,16 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
+from trimtab_models.prices.actions import Action, Rename
 from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.signal_updates import join_signals
 from trimtab_models.prices.signals import Signal
 from trimtab_models.prices.updates import overlay
 
 Tensors = dict[str, NDArray[Any]]
+ACTIONS: TypeAdapter[Action] = TypeAdapter(Action)
 
 
 def pack(panel: Panel) -> bytes:
@@ -41,17 +44,32 @@ def pack_signals(signals: Mapping[str, Signal]) -> bytes:
     return _save(tensors)
 
 
+def pack_action(action: Action) -> bytes:
+    return _save({"action": _as_tensor(action.model_dump(mode="json"))})
+
+
 def unpack(chunks: Iterable[bytes]) -> Panel:
     """The panel that a dataset's chunks make together."""
-    loaded = [safetensors.numpy.load(chunk) for chunk in chunks]
-    prices = overlay([_prices(tensors) for tensors in loaded if "signals" not in tensors])
-    return prices.with_signals(join_signals(_signals(tensors) for tensors in loaded if "signals" in tensors))
+    prices: list[Panel] = []
+    signals: list[Mapping[str, Signal]] = []
+    for tensors in map(safetensors.numpy.load, chunks):
+        if "action" in tensors:
+            panel = _action(tensors).applied_to(overlay(prices).with_signals(join_signals(signals)))
+            prices, signals = [panel], [panel.signals]
+        elif "signals" in tensors:
+            signals.append(_signals(tensors))
+        else:
+            prices.append(_prices(tensors))
+    return overlay(prices).with_signals(join_signals(signals))
 
 
-def first_price(chunk: bytes, symbols: Iterable[str]) -> date | None:
-    """The earliest date on which the chunk has a price for any of these assets."""
+def first_price(chunk: bytes, symbols: Collection[str]) -> date | None:
+    """The earliest date on which the chunk bears on a price of any of these assets."""
     if "signals" in (tensors := safetensors.numpy.load(chunk)):
         return None
+    if "action" in tensors:
+        action = _action(tensors)
+        return action.day if (action.to if isinstance(action, Rename) else action.symbol) in symbols else None
     added = _prices(tensors)
     rows = np.flatnonzero(added.priced[:, np.isin(added.symbols, list(symbols))].any(axis=1))
     return added.day(rows[0]) if len(rows) else None
@@ -68,6 +86,10 @@ def _as_tensor(value: object) -> NDArray[np.uint8]:
 def _save(tensors: Tensors) -> bytes:
     # The writer scrambles an array that is not contiguous.
     return safetensors.numpy.save({name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()})
+
+
+def _action(tensors: Tensors) -> Action:
+    return ACTIONS.validate_json(tensors["action"].tobytes())
 
 
 def _prices(tensors: Tensors) -> Panel:

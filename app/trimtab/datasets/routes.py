@@ -32,15 +32,21 @@ def create_dataset(
 
 
 @router.post("/{dataset_id}/prices", status_code=201)
-def append_prices(dataset_id: str, user: Manager, upload: Uploaded, once: Once) -> DatasetView:
-    """Add prices, as a new version. Rows that overlap stored ones must show the same returns."""
+def append_prices(
+    dataset_id: str,
+    user: Manager,
+    upload: Uploaded,
+    once: Once,
+    restate: Annotated[bool, Form(description="Replace stored prices whose returns differ from these.")] = False,
+) -> DatasetView:
+    """Add prices, as a new version. Rows that overlap stored ones must show the same returns, unless restated."""
     prices = read_prices(upload.files, upload.hints)
 
     def append(session: Session) -> DatasetView:
-        dataset = service.append_prices(session, actor=user.name, dataset_id=dataset_id, prices=prices)
+        dataset = service.append_prices(session, actor=user.name, dataset_id=dataset_id, prices=prices, restate=restate)
         return service.view(session, dataset)
 
-    return once(upload.identity, DatasetView, append)
+    return once([upload.identity, restate], DatasetView, append)
 
 
 @router.post("/{dataset_id}/signals", status_code=201)

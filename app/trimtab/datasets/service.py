@@ -1,12 +1,13 @@
 """Stores prices and signals, and gives them back as panels."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, timedelta
 from functools import reduce
 from threading import Lock
 
 from cachetools import LRUCache, cached
-from sqlalchemy import select
+from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -16,20 +17,24 @@ from trimtab.datasets.schemas import DatasetView, VersionView
 from trimtab.datasets.tables import Dataset, DatasetVersion
 from trimtab.db import fetch
 from trimtab.errors import UnavailableError
-from trimtab_models.errors import InputError
+from trimtab_models.errors import InputError, listed
+from trimtab_models.prices.actions import Action, Suspicion, suspicions, unsettled
 from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.reader import Reading, refuse_respellings
 from trimtab_models.prices.signal_reader import SignalReading
 from trimtab_models.prices.signal_updates import join_signals, signal_additions
-from trimtab_models.prices.updates import additions, overlay
+from trimtab_models.prices.updates import overlay, update
 
 EARLIEST_TIME_ZONE = timedelta(hours=14)
 CACHED_CELLS = 30_000_000
+_ACTIONS = (
+    select(DatasetVersion.actions).where(cast(DatasetVersion.actions, Text) != "[]").order_by(DatasetVersion.version)
+)
 
 
 def create_dataset(session: Session, *, actor: str, name: str, prices: Reading) -> Dataset:
-    _refuse_future("a price", prices.panel.day(-1))
+    refuse_future("a price", prices.panel.day(-1))
     dataset = Dataset(id=clock.new_id("ds"), name=name, version=1)
     session.add(dataset)
     session.flush()
@@ -38,24 +43,47 @@ def create_dataset(session: Session, *, actor: str, name: str, prices: Reading) 
     return dataset
 
 
-def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Reading) -> Dataset:
+def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Reading, restate: bool = False) -> Dataset:
     """Make a new version that also holds these prices."""
     dataset = fetch(session, Dataset, dataset_id, lock=True)
     previous = version_of(session, dataset.id, dataset.version)
     stored = panel_of(session, previous)
-    added = additions(stored, prices.panel)
-    _refuse_future("a price", added.day(-1))
-    whole = Reading(overlay([stored, added]), prices.notes)
-    refuse_respellings(whole.panel)
+    cells, rescaled, restated = update(stored, prices.panel, restate)
+    refuse_future("a price", cells.day(-1))
+    panel = overlay([stored, cells])
+    refuse_respellings(panel)
     dataset.version += 1
-    version = _add_version(session, actor, dataset, previous.digest, chunks.pack(added), whole)
-    # The next proposal need not put it together again from every chunk.
-    if _cells(whole.panel) <= CACHED_CELLS:
-        with _PANELS_LOCK:
-            _PANELS[version.digest, None] = whole.panel
-    change = {"prices": int(added.priced.sum()), "first": added.day(0), "last": added.day(-1)}
-    audit.record(session, actor, "dataset.appended", dataset.id, added=change, **version.model_dump())
+    waiting = {(each.symbol, each.day) for each in unsettled(actions_of(session, previous))}
+    suspected = [each for each in suspicions(stored, panel) if (each.symbol, each.day) not in waiting]
+    findings = {
+        "New assets, which no open portfolio trades": sorted(set(panel.symbols) - set(stored.symbols)),
+        "History is rescaled, as after a dividend": [f"{symbol} (x{factor:g})" for symbol, factor in rescaled.items()],
+        "Returns that are restated": restated,
+        "Suspected splits, which block trading until confirmed or dismissed": list(map(str, suspected)),
+    }
+    whole = Reading(panel, prices.notes + listed(findings))
+    version = _add_version(session, actor, dataset, previous.digest, chunks.pack(cells), whole, cells.day(0), suspected)
+    added = {"prices": int(cells.priced.sum()), "first": cells.day(0), "last": cells.day(-1)}
+    facts = {"added": added, "rescaled": rescaled, "restated": restated, "suspected_splits": suspected}
+    audit.record(
+        session, actor, f"dataset.{'restated' if restated else 'appended'}", dataset.id, **facts, **dict(version)
+    )
     return dataset
+
+
+def record(session: Session, actor: str, dataset: Dataset, action: Action, reason: str) -> Action:
+    """Make a new version of a locked dataset. The portfolios are the caller's to change."""
+    previous = version_of(session, dataset.id, dataset.version)
+    whole = Reading(action.applied_to(panel_of(session, previous)), [])
+    dataset.version += 1
+    action = action.model_copy(update={"version": dataset.version})
+    version = _add_version(
+        session, actor, dataset, previous.digest, chunks.pack_action(action), whole, action.day, [action]
+    )
+    audit.record(
+        session, actor, f"asset.{action.kind}", dataset.id, reason=reason, digest=version.digest, **dict(action)
+    )
+    return action
 
 
 def append_signals(
@@ -74,7 +102,7 @@ def append_signals(
     added = signal_additions(stored.signals, signals.observations, lags, max_ages)
     change = [signal.summary(name) for name, signal in added.items()]
     for summary in change:
-        _refuse_future(f"a value of {summary.name}", summary.last)
+        refuse_future(f"a value of {summary.name}", summary.last)
     whole = Reading(stored.with_signals(join_signals([stored.signals, added])), signals.notes)
     dataset.version += 1
     version = _add_version(session, actor, dataset, previous.digest, chunks.pack_signals(added), whole)
@@ -84,6 +112,24 @@ def append_signals(
 
 def version_of(session: Session, dataset_id: str, version: int) -> DatasetVersion:
     return session.get_one(DatasetVersion, (dataset_id, version))
+
+
+def latest(session: Session, dataset_id: str) -> DatasetVersion:
+    return version_of(session, dataset_id, fetch(session, Dataset, dataset_id).version)
+
+
+def actions_of(session: Session, version: DatasetVersion) -> list[Action]:
+    """All up to this version, in order."""
+    query = _ACTIONS.filter_by(dataset_id=version.dataset_id).where(DatasetVersion.version <= version.version)
+    return [action for actions in session.scalars(query) for action in actions]
+
+
+def suspected_splits(session: Session) -> list[tuple[Dataset, Suspicion]]:
+    """Those that are still to be settled, in every dataset."""
+    found: dict[Dataset, list[Action]] = defaultdict(list)
+    for actions, dataset in session.execute(_ACTIONS.add_columns(Dataset).join(Dataset)):
+        found[dataset] += actions
+    return [(dataset, each) for dataset, actions in found.items() for each in unsettled(actions)]
 
 
 def hold_latest(session: Session, dataset_id: str) -> int:
@@ -98,16 +144,28 @@ def _cells(panel: Panel) -> int:
     return panel.close.size + sum(signal.values.size + panel.close.size for signal in per_asset) // 3
 
 
-_PANELS: LRUCache[tuple[str, tuple[str, ...] | None], Panel] = LRUCache(CACHED_CELLS, getsizeof=_cells)
+_PANELS: LRUCache[object, Panel] = LRUCache(CACHED_CELLS, getsizeof=_cells)
 _PANELS_LOCK = Lock()
 
 
-@cached(_PANELS, key=lambda _, version, symbols=None: (version.digest, symbols), lock=_PANELS_LOCK)
-def panel_of(session: Session, version: DatasetVersion, symbols: tuple[str, ...] | None = None) -> Panel:
-    """A version's prices and signals, or those of some of its assets, checked against its digest."""
+@cached(_PANELS, key=lambda _, version, symbols=None, outside=(): (version.digest, symbols, outside), lock=_PANELS_LOCK)
+def panel_of(
+    session: Session, version: DatasetVersion, symbols: tuple[str, ...] | None = None, outside: tuple[str, ...] = ()
+) -> Panel:
+    """A version's prices and signals, or those of some of its assets, checked against its digest.
+
+    Each of `outside` gets a column with no prices.
+    """
+    if outside:
+        return panel_of(session, version, symbols).widened(outside)
     if symbols:
         whole = panel_of(session, version)
         return whole if symbols == whole.symbols else whole.select(symbols)
+    return load(session, version)
+
+
+def load(session: Session, version: DatasetVersion) -> Panel:
+    """From the stored bytes, past any cache."""
     query = select(DatasetVersion.chunk).filter_by(dataset_id=version.dataset_id).order_by(DatasetVersion.version)
     stored = session.scalars(query.limit(version.version)).all()
     if reduce(chunks.next_digest, stored, "") != version.digest:
@@ -116,19 +174,28 @@ def panel_of(session: Session, version: DatasetVersion, symbols: tuple[str, ...]
 
 
 def view(session: Session, dataset: Dataset) -> DatasetView:
-    latest = VersionView.model_validate(version_of(session, dataset.id, dataset.version))
-    return DatasetView(id=dataset.id, name=dataset.name, **dict(latest))
+    version = version_of(session, dataset.id, dataset.version)
+    suspected, fields = unsettled(actions_of(session, version)), dict(VersionView.model_validate(version))
+    return DatasetView(id=dataset.id, name=dataset.name, suspected_splits=suspected, **fields)
 
 
-def _refuse_future(what: str, day: date) -> None:
+def refuse_future(what: str, day: date) -> None:
     # A row dated in the future would make old data look fresh.
     if day > (clock.now() + EARLIEST_TIME_ZONE).date():
         raise InputError(f"there is {what} on {day}, which is in the future")
 
 
 def _add_version(
-    session: Session, actor: str, dataset: Dataset, previous_digest: str, chunk: bytes, whole: Reading
+    session: Session,
+    actor: str,
+    dataset: Dataset,
+    previous_digest: str,
+    chunk: bytes,
+    whole: Reading,
+    first: date | None = None,
+    actions: Sequence[Action] = (),
 ) -> VersionView:
+    """Its notes are of the prices from `first` on."""
     panel = whole.panel
     version = DatasetVersion(
         dataset_id=dataset.id,
@@ -141,10 +208,15 @@ def _add_version(
         last=panel.day(-1),
         periods_per_year=panel.periods_per_year,
         signals=[signal.summary(name) for name, signal in panel.signals.items()],
-        notes=whole.notes + notes_on(panel),
+        actions=[action.model_copy(update={"version": dataset.version}) for action in actions],
+        notes=whole.notes + notes_on(panel, panel.row_from(first)),
         created_by=actor,
         created_at=clock.now(),
     )
     session.add(version)
     session.flush()
+    # The next request need not put it together again from every chunk.
+    if _cells(panel) <= CACHED_CELLS:
+        with _PANELS_LOCK:
+            _PANELS[version.digest, None, ()] = panel
     return VersionView.model_validate(version)

@@ -4,6 +4,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
 from trimtab.columns import Base, Json
+from trimtab_models.prices.actions import Action
 from trimtab_models.prices.signals import SignalSummary
 
 
@@ -31,6 +32,8 @@ class DatasetVersion(Base):
     last: Mapped[date]
     periods_per_year: Mapped[int]
     signals: Mapped[list[SignalSummary]] = mapped_column(Json(list[SignalSummary]), server_default="[]")
+    actions: Mapped[list[Action]] = mapped_column(Json(list[Action]), server_default="[]")
+    """Those that this version recorded."""
     notes: Mapped[list[str]] = mapped_column(Json(list[str]))
     created_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
     created_at: Mapped[datetime]

@@ -4,6 +4,7 @@ from datetime import date
 from typing import Literal
 
 from pydantic import Field
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trimtab.db import Database, fetch
@@ -33,8 +34,11 @@ class Adopt(JobRequest):
 
     def submit(self, session: Session, actor: str) -> Job:
         model = fetch(session, Model, self.model_id)
-        if model.state in ("rejected", "retired"):
-            raise ConflictError(f"model {model.id} is {model.state}, so it cannot be put forward")
+        for each in (model, model.origin or model):
+            if each.state in ("rejected", "retired"):
+                raise ConflictError(f"model {each.id} is {each.state}, so its weights cannot be put forward")
+        if twin := session.scalar(select(Model.id).filter_by(portfolio_id=self.portfolio_id, digest=model.digest)):
+            raise ConflictError(f"this portfolio already has these weights, as model {twin}")
         inputs, final = self._recipe(model).inputs(session), registry.artifact_of(model).load()
         require_suited(final, inputs.panel)
         self._first_row(inputs, registry.fits_of(session, model))

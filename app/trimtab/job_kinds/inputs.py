@@ -15,7 +15,6 @@ from trimtab.portfolios.tables import Portfolio
 from trimtab.web import Body, Name
 from trimtab_models.agents.policy import Training
 from trimtab_models.errors import InputError, some
-from trimtab_models.market.book import Book, latest_quotes
 from trimtab_models.prices.panel import Panel
 
 PortfolioId = Annotated[Name, Field(examples=["pf_0665a1c2b3d4e5f6a7b8c9"])]
@@ -53,23 +52,16 @@ class Testing(Body):
         """By default, the prices and the mandate as they are now."""
         portfolio = fetch(session, Portfolio, self.portfolio_id)
         number = on.dataset_version if on else fetch(session, Dataset, portfolio.dataset_id).version
-        mandate_version = (on or portfolio).mandate_version
-        panel = datasets.panel_of(
-            session, datasets.version_of(session, portfolio.dataset_id, number), portfolio.symbols
-        )
+        rules = portfolios.rules_of(session, portfolio, (on or portfolio).mandate_version)
+        panel = datasets.panel_of(session, datasets.version_of(session, portfolio.dataset_id, number), rules.symbols)
         if self.signals is not None:
             if unknown := sorted(set(self.signals) - set(panel.signals)):
                 raise InputError(f"the dataset has no signal named {some(unknown)}")
             panel = panel.with_signals({name: panel.signals[name] for name in self.signals})
-        if (capital := self.capital) is None:
-            holdings = portfolios.holdings_of(session, portfolio)
-            capital = float(Book(holdings.cash, holdings.positions, latest_quotes(panel)).value)
-        if capital <= 0:
+        if (capital := self.capital or float(portfolios.worth(session, portfolio))) <= 0:
             raise InputError(f"the portfolio is worth {capital:,.2f}: give the job a capital")
-        training = Training(
-            portfolio.terms, portfolios.mandate_of(session, portfolio, mandate_version), capital=capital
-        )
-        return Inputs(panel, training, number, mandate_version)
+        training = Training(rules.terms, rules.mandate.among(rules.symbols), capital=capital)
+        return Inputs(panel, training, number, rules.version)
 
 
 class Recipe(Testing):

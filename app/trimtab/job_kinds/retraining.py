@@ -8,11 +8,13 @@ from trimtab.audit import service as audit
 from trimtab.datasets.tables import Dataset, DatasetVersion
 from trimtab.db import Database
 from trimtab.job_kinds.train import Train
+from trimtab.jobs.tables import MOVES, Job
 from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Portfolio
 from trimtab.registry.tables import Model
 from trimtab_models.errors import InputError
-from trimtab_models.evidence.walk_forward import next_refit
+
+RETRY_AFTER = timedelta(days=30)
 
 
 def retrain_due(database: Database) -> None:
@@ -25,18 +27,20 @@ def retrain_due(database: Database) -> None:
             if not (found := session.execute(_due().where(Model.id == model_id)).first()):
                 continue
             model, prices = found
-            recipe = Train.model_validate(model.recipe | {"capital": None})
+            # Registering the challenger puts this further off. So if none comes of it, there is another try.
+            model.retrain_on = prices.last + RETRY_AFTER
             try:
-                job = recipe.submit(session, model.requested_by, model.job_id)
+                job = Train.model_validate(model.recipe | {"capital": None}).submit(
+                    session, model.requested_by, model.job_id
+                )
             except InputError as error:
-                model.retrain_on = prices.last + timedelta(days=1)
                 audit.record(session, audit.SYSTEM, "model.retraining_failed", model.id, error=str(error))
             else:
-                model.retrain_on = next_refit(recipe.inputs(session, job).panel.day(0), prices.last)
-                audit.record(session, audit.SYSTEM, "model.retraining", model.id, job_id=job.id, next=model.retrain_on)
+                audit.record(session, audit.SYSTEM, "model.retraining", model.id, job_id=job.id)
 
 
 def _due() -> Select[Model, DatasetVersion]:
     latest = (DatasetVersion.dataset_id == Dataset.id) & (DatasetVersion.version == Dataset.version)
     joined = select(Model, DatasetVersion).join_from(Model, Portfolio).join(Dataset).join(DatasetVersion, latest)
-    return joined.where(Model.state == "serving", Model.retrain_on <= DatasetVersion.last)
+    under_way = select(Job).where(Job.parent_id == Model.job_id, Job.is_trial, Job.state.in_(MOVES)).exists()
+    return joined.where(~under_way, Model.state == "serving", Model.retrain_on <= DatasetVersion.last)

@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 from sqlalchemy.orm import Session
 
-from trimtab.db import Database
+from trimtab.db import Database, fetch
 from trimtab.job_kinds.base import Trial
 from trimtab.job_kinds.card import MakeCard
 from trimtab.job_kinds.inputs import Inputs
 from trimtab.jobs.schemas import JobResult, Queue
 from trimtab.jobs.tables import Job
+from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.tables import Portfolio
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.web import Name
@@ -20,12 +22,12 @@ from trimtab_models.agents.catalog import policy_class
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.luck import Overfitting
 from trimtab_models.evidence.study import Study
-from trimtab_models.evidence.walk_forward import first_test_row, next_refit, walk_forward
+from trimtab_models.evidence.walk_forward import REFITTED, first_test_row, next_refit, walk_forward
 from trimtab_models.progress import Progress, part
 
-REFITTED = (
-    "After this test the model was refitted on all the prices, up to {}, and that fit is the one that serves. "
-    "The figures come from earlier fits: they test the method, not the final weights."
+ADOPTED = (
+    "It was trained for another portfolio, on prices up to {}. The test trades that training's fits here, "
+    "each only after its last date."
 )
 
 Retrain = Annotated[bool, Field(description="While it serves, train a challenger whenever history has grown by 25%.")]
@@ -74,7 +76,12 @@ class Train(Trial):
             policy_class(self.agent).learns,
         )
         if learns:
-            evidence = evidence.model_copy(update={"final_fit": REFITTED.format(manifest.trained_through)})
+            evidence = evidence.model_copy(
+                update={"final_fit": (ADOPTED if origin else REFITTED).format(manifest.trained_through)}
+            )
+        worth = float(portfolios.worth(session, fetch(session, Portfolio, job.portfolio_id)))
+        if not worth / 2 <= evidence.capital <= 2 * worth:
+            evidence.notes.append(f"The portfolio is worth {worth:,.0f}, so costs that depend on size will differ.")
         model = Model(
             tested=evidence,
             curves=study.curves,

@@ -8,15 +8,18 @@ from trimtab.breakers.tables import Mark, Watch
 from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import DatasetVersion
 from trimtab.monitoring.schemas import Band, Fallbacks, Outcome, Tracking
+from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals.lifecycle import content_of
 from trimtab.proposals.tables import Proposal
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab_models.live.band import expected_band
-from trimtab_models.live.guards import suspects
 from trimtab_models.live.tracking import realised_growth
+from trimtab_models.market.book import Book, Trade, renamed
+from trimtab_models.prices.actions import new_names, unexplained
 from trimtab_models.prices.calendar import stride_of
+from trimtab_models.prices.guards import suspects
 from trimtab_models.prices.panel import Panel
 
 
@@ -32,13 +35,16 @@ def tracking(session: Session, portfolio: Portfolio) -> Tracking:
         if (growth := expected_band(model.curves.values[model.agent], len(days) - 1 - start)) is not None:
             low, median, high = (value[start] * growth).T.tolist()
             band = Band(model_id=model.id, dates=days[start:], low=low, median=median, high=high)
-    panel = _tracked_prices(session, portfolio)
+    panel, actions = (
+        _tracked_prices(session, portfolio),
+        datasets.actions_of(session, _tracked_version(session, portfolio)),
+    )
     return Tracking(
         dates=days,
         value=value,
         shadow=[each / values[0] for each in shadows],
         band=band,
-        suspect_closes=list(map(str, suspects(panel, panel.row_from(days[0]) + 1))),
+        suspect_closes=list(map(str, unexplained(suspects(panel, panel.row_from(days[0]) + 1), actions))),
         fallbacks=_fallbacks(session, portfolio),
     )
 
@@ -55,23 +61,31 @@ def outcome(session: Session, portfolio: Portfolio, proposal: Proposal) -> Outco
     later = session.execute(query.with_only_columns(Mark.day, Mark.arrival)).all()
     end, returns = None, {"proposed_return": None, "held_return": None}
     if later and content.as_of >= watch.opened:
-        books = {
-            "proposed_return": [content.book.after(content.orders)] * len(later),
-            "held_return": marks.books_at(session, portfolio, [arrival for _, arrival in later]),
-        }
-        start, cash_rate = panel.row_from(content.as_of), portfolio.terms.cash_rate
-        end = later[-1].day
+        made = {content.as_of: content.dataset_version} | {row.day: row.arrival for row in later}
+        actions = datasets.actions_of(session, _tracked_version(session, portfolio))
+        names, (held, trades) = (
+            new_names(actions, content.dataset_version),
+            marks.held_at(session, portfolio, made, actions),
+        )
+        orders = [Trade(**dict(order) | {"symbol": names.get(order.symbol, order.symbol)}) for order in content.orders]
+        own = portfolios.holdings_of(session, portfolio, content.holdings_version)
+        proposed = Book(own.cash, renamed(own.positions, names), {}).after(orders)
+        start, cash_rate, end = panel.row_from(content.as_of), portfolio.terms.cash_rate, later[-1].day
         returns = {
-            name: realised_growth(panel, start, [content.book, *held], cash_rate).prod() - 1
-            for name, held in books.items()
+            "proposed_return": realised_growth(panel, start, [proposed] * len(made), cash_rate, [[], orders]).prod()
+            - 1,
+            "held_return": realised_growth(panel, start, held, cash_rate, trades).prod() - 1,
         }
     decision = {"rejected_by": proposal.decided_by, "rejected_at": proposal.decided_at, "reason": proposal.reason}
     return Outcome.model_validate({"id": proposal.id, "start": content.as_of, "end": end} | decision | returns)
 
 
+def _tracked_version(session: Session, portfolio: Portfolio) -> DatasetVersion:
+    return datasets.version_of(session, portfolio.dataset_id, session.get_one(Watch, portfolio.id).dataset_version)
+
+
 def _tracked_prices(session: Session, portfolio: Portfolio) -> Panel:
-    version = datasets.version_of(session, portfolio.dataset_id, session.get_one(Watch, portfolio.id).dataset_version)
-    return datasets.panel_of(session, version, portfolio.symbols)
+    return datasets.panel_of(session, _tracked_version(session, portfolio), portfolio.symbols)
 
 
 def _fallbacks(session: Session, portfolio: Portfolio) -> Fallbacks:

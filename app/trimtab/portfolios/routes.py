@@ -1,13 +1,18 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Form
 from sqlalchemy import select
 
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.db import fetch
 from trimtab.idempotency import Once
 from trimtab.portfolios import service
-from trimtab.portfolios.schemas import HoldingsView, MandateChange, NewPortfolio, PortfolioView
+from trimtab.portfolios.schemas import GroupsView, HoldingsView, MandateChange, NewPortfolio, PortfolioView
 from trimtab.portfolios.tables import Holdings, Portfolio
-from trimtab.web import Db, Page, Paged
+from trimtab.uploads import Uploaded
+from trimtab.web import Db, Page, Paged, Reason
+from trimtab_models.market.groups import with_groups
+from trimtab_models.market.mandate import Mandate
 
 router = APIRouter(prefix="/v1/portfolios", tags=["portfolios"])
 
@@ -44,3 +49,17 @@ def list_holdings(portfolio_id: str, _: Anyone, database: Db, paging: Paged) -> 
 def change_mandate(portfolio_id: str, change: MandateChange, user: Anyone, database: Db) -> PortfolioView:
     """Risk officers only. A pending proposal lapses."""
     return service.change_mandate(database, user=user, portfolio_id=portfolio_id, change=change)
+
+
+@router.post("/{portfolio_id}/mandate/groups")
+def change_groups(
+    portfolio_id: str, reason: Annotated[Reason, Form()], user: Anyone, upload: Uploaded, database: Db
+) -> GroupsView:
+    """Risk officers only. Add or replace groups from a table of symbols and their labels."""
+    with database.read() as session:
+        portfolio = fetch(session, Portfolio, portfolio_id)
+        mandate, symbols = service.mandate_of(session, portfolio), service.holdable(session, portfolio)
+    mandate, notes = with_groups(mandate, upload.only_file, symbols, upload.hints)
+    change = MandateChange(mandate=Mandate(groups=mandate.groups), reason=reason)
+    changed = service.change_mandate(database, user=user, portfolio_id=portfolio_id, change=change)
+    return GroupsView(mandate=changed.mandate, notes=notes)

@@ -1,11 +1,37 @@
-from datetime import datetime
+import datetime as calendar
+from datetime import date, datetime
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from trimtab.web import Body, Name, Reasoned, View
+from trimtab.web import Body, Name, Reason, Reasoned, View
+from trimtab_models.market.book import Trade
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.money import Amount, NonNegative
+from trimtab_models.market.money import Amount, NonNegative, Positive
 from trimtab_models.market.terms import Terms
+from trimtab_models.prices.panel import LONGEST_SYMBOL
+
+Symbol = Annotated[Name, Field(max_length=LONGEST_SYMBOL)]
+Event = Literal[
+    "opening", "fills", "late_fills", "income", "fee", "deposit", "withdrawal", "reserve", "outside",
+    "split", "rename", "delisting", "reconciliation",
+]  # fmt: skip
+
+
+class OutsidePosition(Body):
+    """It counts in the value and in the limits, and is never traded."""
+
+    quantity: Positive
+    price: Positive
+    date: calendar.date = Field(description="Of the price.")
+
+
+class Reserve(Body):
+    id: str
+    amount: Amount
+    due: date
+    start: date | None
+    reason: Reason
 
 
 class NewPortfolio(Body):
@@ -13,6 +39,7 @@ class NewPortfolio(Body):
     dataset_id: Name = Field(examples=["ds_0665a1c2b3d4e5f6a7b8c9"])
     cash: NonNegative = Field(examples=["1000000"])
     positions: dict[Name, NonNegative] = Field({}, description="Quantity by symbol.", examples=[{"SPY": "100"}])
+    outside: dict[Symbol, OutsidePosition] = Field({}, description="Positions that it does not trade, by symbol.")
     mandate: Mandate = Field(Mandate(), examples=[{"max_weight": 0.3}])
     symbols: list[Name] | None = Field(
         None, min_length=1, description="What it may hold. By default, all that the dataset has now."
@@ -24,24 +51,35 @@ class MandateChange(Reasoned):
     mandate: Mandate = Field(description="The limits to change. The others stay.", examples=[{"max_weight": 0.2}])
 
 
-class PortfolioView(View):
+class BookView(View):
+    cash: Amount = Field(description="Reserves included.")
+    positions: dict[str, Amount]
+    outside: dict[str, OutsidePosition] = Field({})
+    reserves: list[Reserve] = Field([])
+    reconciled_on: date | None = None
+
+
+class PortfolioView(BookView):
     id: str
     name: str
     dataset_id: str
     symbols: list[str]
     terms: Terms
-    cash: Amount
-    positions: dict[str, Amount]
     holdings_version: int
     mandate: Mandate
     mandate_version: int
     paper: bool = Field(description="Its mandate accepts prices of any age, so its orders are not for trading.")
 
 
-class HoldingsView(View):
+class GroupsView(View):
+    mandate: Mandate
+    notes: list[str]
+
+
+class HoldingsView(BookView):
     version: int
-    cash: Amount
-    positions: dict[str, Amount]
+    event: Event = Field(description="What made it.")
+    trades: list[Trade] = Field(description="Those that made it. A split delivers or takes shares at no price.")
     reason: str
     created_by: str
     created_at: datetime

@@ -1,9 +1,9 @@
 """Opens portfolios, and versions their holdings and mandates."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from sqlalchemy import select
@@ -17,9 +17,10 @@ from trimtab.auth.tables import User
 from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import Dataset
 from trimtab.db import Database, fetch
-from trimtab.portfolios.schemas import HoldingsView, MandateChange, NewPortfolio, PortfolioView
+from trimtab.portfolios.schemas import BookView, Event, HoldingsView, MandateChange, NewPortfolio, PortfolioView
 from trimtab.portfolios.tables import Holdings, MandateVersion, Portfolio
 from trimtab_models.errors import InputError, describe_invalid, some
+from trimtab_models.market.book import latest_quotes
 from trimtab_models.market.feasibility import require_feasible
 from trimtab_models.market.mandate import Mandate
 
@@ -28,15 +29,15 @@ Part = TypeVar("Part", Holdings, MandateVersion)
 
 def open_portfolio(session: Session, *, actor: str, request: NewPortfolio) -> PortfolioView:
     dataset = fetch(session, Dataset, request.dataset_id)
-    assets = datasets.version_of(session, dataset.id, dataset.version).assets
-    symbols = tuple(sorted(set(request.symbols or assets)))
+    assets = datasets.version_of(session, dataset.id, datasets.hold_latest(session, dataset.id)).assets
+    symbols = tuple(sorted(set(request.symbols or set(assets) - set(request.outside))))
     if unknown := sorted({*symbols, *request.positions} - set(assets)):
-        raise InputError(f"unknown symbol: the dataset has no prices for {some(unknown)}")
+        raise InputError(f"unknown symbol: the dataset has no prices for {some(unknown)} (it can be held as outside)")
     positions = {symbol: quantity for symbol, quantity in sorted(request.positions.items()) if quantity}
     if outside := sorted(set(positions) - set(symbols)):
         raise InputError(f"positions holds {some(outside)}, which symbols does not list")
     request.terms.require_known(symbols)
-    if not request.cash and not positions:
+    if not symbols or not (request.cash or positions):
         raise InputError("the portfolio is empty: give it cash or positions")
     portfolio = Portfolio(
         id=clock.new_id("pf"),
@@ -49,7 +50,9 @@ def open_portfolio(session: Session, *, actor: str, request: NewPortfolio) -> Po
     )
     session.add(portfolio)
     session.flush()
-    _add_holdings(session, portfolio, actor, request.cash, positions, "Opened.")
+    book = {"cash": request.cash, "positions": positions, "outside": request.outside}
+    _add_holdings(session, portfolio, actor, "opening", "Opened.", **book)
+    _require_feasible(session, portfolio, request.mandate)
     _add_mandate(session, portfolio, actor, request.mandate, "Opened.")
     opened = view(session, portfolio)
     audit.record(session, actor, "portfolio.opened", portfolio.id, **dict(opened))
@@ -68,18 +71,38 @@ def change_mandate(database: Database, *, user: User, portfolio_id: str, change:
             mandate = Mandate.model_validate(mandate_of(session, portfolio).model_dump() | changed)
         except ValidationError as error:
             raise InputError(describe_invalid(error.errors())) from None
-        _add_mandate(session, portfolio, user.name, mandate, change.reason)
-        facts = {"version": portfolio.mandate_version, "mandate": mandate, "reason": change.reason}
-        audit.record(session, user.name, "mandate.changed", portfolio.id, **facts)
+        _require_feasible(session, portfolio, mandate)
+        record_mandate(session, portfolio, user.name, mandate, change.reason)
         return view(session, portfolio)
 
 
+def record_mandate(session: Session, portfolio: Portfolio, actor: str, mandate: Mandate, reason: str) -> None:
+    """For a locked portfolio, with its symbols and terms as they now stand."""
+    _add_mandate(session, portfolio, actor, mandate, reason)
+    audit.record(
+        session,
+        actor,
+        "mandate.changed",
+        portfolio.id,
+        version=portfolio.mandate_version,
+        mandate=mandate,
+        reason=reason,
+    )
+
+
 def change_holdings(
-    session: Session, portfolio: Portfolio, *, actor: str, cash: Decimal, positions: Mapping[str, Decimal], reason: str
+    session: Session, portfolio: Portfolio, actor: str, event: Event, reason: str, **changes: Any
 ) -> None:
-    """Record new holdings for a locked portfolio. Tracking counts any change in their worth as a cost of trading."""
-    holdings = HoldingsView.model_validate(_add_holdings(session, portfolio, actor, cash, positions, reason))
+    """Record new holdings for a locked portfolio. What `changes` does not name stays."""
+    kept = dict(BookView.model_validate(holdings_of(session, portfolio)))
+    holdings = HoldingsView.model_validate(_add_holdings(session, portfolio, actor, event, reason, **kept | changes))
     audit.record(session, actor, "holdings.changed", portfolio.id, **holdings.model_dump(mode="json"))
+
+
+def worth(session: Session, portfolio: Portfolio) -> Decimal:
+    """At the latest closes."""
+    panel = datasets.panel_of(session, datasets.latest(session, portfolio.dataset_id), portfolio.symbols)
+    return holdings_of(session, portfolio).whole_book(latest_quotes(panel)).value
 
 
 def lock(session: Session, portfolio_id: str) -> Portfolio:
@@ -90,9 +113,19 @@ def holdings_of(session: Session, portfolio: Portfolio, version: int | None = No
     return session.get_one(Holdings, {"portfolio_id": portfolio.id, "version": version or portfolio.holdings_version})
 
 
-def mandate_of(session: Session, portfolio: Portfolio, version: int | None = None) -> Mandate:
-    key = {"portfolio_id": portfolio.id, "version": version or portfolio.mandate_version}
-    return session.get_one(MandateVersion, key).mandate
+def rules_of(session: Session, portfolio: Portfolio, version: int | None = None) -> MandateVersion:
+    return session.get_one(
+        MandateVersion, {"portfolio_id": portfolio.id, "version": version or portfolio.mandate_version}
+    )
+
+
+def mandate_of(session: Session, portfolio: Portfolio) -> Mandate:
+    return rules_of(session, portfolio).mandate
+
+
+def holdable(session: Session, portfolio: Portfolio) -> list[str]:
+    """The symbols that its mandate may name."""
+    return [*portfolio.symbols, *holdings_of(session, portfolio).outside]
 
 
 def in_force(session: Session, table: type[Part], portfolio: Portfolio, arrivals: Sequence[int]) -> list[Part]:
@@ -114,27 +147,38 @@ def view(session: Session, portfolio: Portfolio) -> PortfolioView:
         dataset_id=portfolio.dataset_id,
         symbols=list(portfolio.symbols),
         terms=portfolio.terms,
-        cash=holdings.cash,
-        positions=holdings.positions,
         holdings_version=holdings.version,
         mandate=mandate,
         mandate_version=portfolio.mandate_version,
         paper=mandate.paper,
+        **dict(BookView.model_validate(holdings)),
+    )
+
+
+def _require_feasible(session: Session, portfolio: Portfolio, mandate: Mandate) -> None:
+    require_feasible(
+        mandate, holdable(session, portfolio), held=holdings_of(session, portfolio).whole_book({}).positions
     )
 
 
 def _add_mandate(session: Session, portfolio: Portfolio, actor: str, mandate: Mandate, reason: str) -> None:
-    require_feasible(mandate, portfolio.symbols, held=holdings_of(session, portfolio).positions)
     portfolio.mandate_version += 1
-    version = MandateVersion(version=portfolio.mandate_version, mandate=mandate)
-    _store(session, version, portfolio, actor, reason)
+    rules = MandateVersion(
+        version=portfolio.mandate_version, mandate=mandate, symbols=portfolio.symbols, terms=portfolio.terms
+    )
+    _store(session, rules, portfolio, actor, reason)
 
 
 def _add_holdings(
-    session: Session, portfolio: Portfolio, actor: str, cash: Decimal, positions: Mapping[str, Decimal], reason: str
+    session: Session, portfolio: Portfolio, actor: str, event: Event, reason: str, **fields: Any
 ) -> Holdings:
     portfolio.holdings_version += 1
-    holdings = Holdings(version=portfolio.holdings_version, cash=cash, positions=dict(positions))
+    holdings = Holdings(version=portfolio.holdings_version, event=event, **{"reserves": [], "trades": []} | fields)
+    holdings.positions = {symbol: quantity for symbol, quantity in sorted(holdings.positions.items()) if quantity}
+    if both := sorted(holdings.outside.keys() & set(portfolio.symbols)):
+        raise InputError(f"{some(both)} is among the assets that {portfolio.name} trades, so it cannot be outside")
+    for symbol, position in holdings.outside.items():
+        datasets.refuse_future(f"a price of {symbol}", position.date)
     _store(session, holdings, portfolio, actor, reason)
     return holdings
 

@@ -1,5 +1,6 @@
 """Works out a proposal's content, from the portfolio's prices, holdings, mandate and model."""
 
+from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from threading import Lock
@@ -22,14 +23,14 @@ from trimtab.proposals.targets import ModelFaultError, Question, equal_weight_ta
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.settings import Settings
-from trimtab_models.errors import some
-from trimtab_models.live.guards import Suspect, suspects
-from trimtab_models.market.book import Book, Order, latest_quotes
-from trimtab_models.market.case import Case
+from trimtab_models.errors import listed, some
+from trimtab_models.market.book import Order, latest_quotes
 from trimtab_models.market.checks import run_checks
 from trimtab_models.market.costs import Tariff
 from trimtab_models.market.orders import size_orders
 from trimtab_models.market.projection import Limits, Size, idle_cash_notes
+from trimtab_models.prices.actions import Action, unexplained, unsettled
+from trimtab_models.prices.guards import Suspect, suspects
 from trimtab_models.prices.panel import GRACE_ROWS
 
 LARGE_SHARE = 0.25
@@ -66,18 +67,34 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
 
 
 def work_out(
-    session: Session, settings: Settings, sources: Sources, proposal_id: str, actor: str, now: datetime
+    session: Session,
+    settings: Settings,
+    sources: Sources,
+    proposal_id: str,
+    actor: str,
+    now: datetime,
+    afresh: bool = False,
 ) -> Content:
+    """`afresh` takes nothing from a cache."""
     portfolio, prices, holdings, mandate_version, appointment, model, trip_id = sources
-    panel = datasets.panel_of(session, prices, portfolio.symbols)
-    mandate = portfolios.mandate_of(session, portfolio, mandate_version)
-    tariff = Tariff.latest(panel, portfolio.terms)
-    book = Book(holdings.cash, holdings.positions, latest_quotes(panel, tariff.capacity_at(-1)))
+    rules, actions = portfolios.rules_of(session, portfolio, mandate_version), datasets.actions_of(session, prices)
+    panel, terms = datasets.panel_of(session, prices, rules.symbols, tuple(holdings.outside)), rules.terms
+    if afresh:
+        panel = datasets.load(session, prices).select(rules.symbols).widened(holdings.outside)
+    mandate, tariff = rules.mandate.among(panel.symbols), Tariff.latest(panel, terms)
+    reserved = sum((each.amount for each in holdings.reserves if (each.start or date.min) <= now.date()), Decimal(0))
+    book = holdings.whole_book(latest_quotes(panel, tariff.capacity_at(-1)))
+    book = replace(book, cash=book.cash - reserved)
     if book.value <= 0:
-        raise ConflictError(f"the portfolio is worth {book.value:,.2f}, so there is nothing to rebalance")
+        less = " after its reserves" * bool(reserved)
+        raise ConflictError(f"the portfolio is worth {book.value:,.2f}{less}, so there is nothing to rebalance")
 
     question = Question(
-        panel, prices.digest, book, Limits(mandate, panel.symbols, portfolio.terms), Size.of(book, mandate)
+        panel,
+        object() if afresh else prices.digest,
+        book,
+        Limits(mandate, panel.symbols, terms),
+        Size.of(book, mandate),
     )
     equal = equal_weight_target(question)
     trip = session.get_one(Trip, trip_id) if trip_id else None
@@ -90,10 +107,12 @@ def work_out(
     orders = size_orders(book, target.weights, mandate, tariff.at(-1))
     sides = (sum(order.quantity * order.price for order in orders if order.side == side) for side in ("buy", "sell"))
     turnover = float(max(sides) / book.value)
-    warnings = _suspect_prices(question, orders, _books_as_of(session, portfolio, holdings))
+    warnings = _suspect_prices(question, orders, _books_as_of(session, portfolio, holdings), actions)
+    if reserved and (short := -book.after(orders).cash) > 0:
+        warnings.append(f"No more can be sold, so these orders leave the reserves short by {short:,.2f}.")
     if cause and min(turnover, sum(book.weights.values())) > LARGE_SHARE:
         warnings.append(f"This fallback turns over {turnover:.0%} of an invested portfolio.")
-    return Content(
+    content = Content(
         id=proposal_id,
         portfolio_id=portfolio.id,
         source="fallback" if cause else "model",
@@ -114,9 +133,12 @@ def work_out(
         as_of=book.as_of,
         weekends_trade=weekends_trade,
         mandate=mandate,
-        terms=portfolio.terms,
-        cash=book.cash,
-        positions=holdings.positions,
+        terms=terms,
+        cash=holdings.cash,
+        reserved=reserved,
+        positions=dict(book.positions),
+        reconciled_on=holdings.reconciled_on,
+        suspected_splits={each.symbol: str(each) for each in unsettled(actions) if each.symbol in rules.symbols},
         quotes=dict(book.quotes),
         value=book.value,
         weights=target.weights,
@@ -128,9 +150,22 @@ def work_out(
         cost=sum((order.fee for order in orders), Decimal(0)),
         turnover=turnover,
         warnings=warnings,
-        notes=tariff.notes + idle_cash_notes(sum(equal.weights.values()), mandate),
-        checks=run_checks(Case(book, orders, mandate, portfolio.terms, now.date(), weekends_trade)),
+        notes=tariff.notes + idle_cash_notes(sum(equal.weights.values()), mandate) + _notes_on(holdings, now.date()),
+        checks=[],
     )
+    content.checks = run_checks(content.case(now.date()))
+    return content
+
+
+def _notes_on(holdings: Holdings, today: date) -> list[str]:
+    overdue = (each for each in holdings.reserves if each.due < today)
+    findings = {
+        "Still set aside, though past due": [f"{each.amount:,.2f} (due {each.due})" for each in overdue],
+        "Counted at a manual price, and never traded": [
+            f"{s} (of {each.date})" for s, each in holdings.outside.items()
+        ],
+    }
+    return listed(findings)
 
 
 def _books_as_of(session: Session, portfolio: Portfolio, holdings: Holdings) -> date:
@@ -141,12 +176,14 @@ def _books_as_of(session: Session, portfolio: Portfolio, holdings: Holdings) -> 
     return min(holdings.created_at.date(), last_seen + timedelta(days=1))
 
 
-def _suspect_prices(question: Question, orders: list[Order], books_as_of: date) -> list[str]:
+def _suspect_prices(question: Question, orders: list[Order], books_as_of: date, actions: list[Action]) -> list[str]:
     """A bad price sizes a wrong order that passes every check, and so does a split that the holdings have missed."""
     panel, book = question.panel, question.book
     first_row = min(len(panel) - GRACE_ROWS, int(np.searchsorted(panel.dates, np.datetime64(books_as_of))))
     at_stake = {*book.positions, *(order.symbol for order in orders)} if orders else set()
-    found = [str(suspect) for suspect in _suspects(question, first_row) if suspect.symbol in at_stake]
+    found = [
+        str(suspect) for suspect in unexplained(_suspects(question, first_row), actions) if suspect.symbol in at_stake
+    ]
     if not found:
         return []
     return [
@@ -156,7 +193,7 @@ def _suspect_prices(question: Question, orders: list[Order], books_as_of: date) 
 
 @cached(
     LRUCache(1024),
-    key=lambda question, first_row: (question.dataset_digest, question.panel.symbols, first_row),
+    key=lambda question, first_row: (question.cache_key, question.panel.symbols, first_row),
     lock=Lock(),
 )
 def _suspects(question: Question, first_row: int) -> list[Suspect]:

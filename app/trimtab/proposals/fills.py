@@ -1,50 +1,111 @@
 """Books what the broker did."""
 
+from datetime import date, timedelta
 from decimal import Decimal
 
+from pydantic import ValidationError
 from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import service as audit
+from trimtab.breakers import watching
+from trimtab.db import fetch
 from trimtab.errors import ConflictError
 from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.schemas import Event
+from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals import lifecycle, service
+from trimtab.proposals.release import actions_since, changes_since
 from trimtab.proposals.schemas import FillReport, FillView, NewFill, ProposalView
-from trimtab.proposals.tables import Fill
-from trimtab_models.errors import InputError
-from trimtab_models.market.book import Book, Order
+from trimtab.proposals.tables import Fill, Proposal
+from trimtab.uploads import Upload
+from trimtab_models.errors import InputError, describe_invalid, some
+from trimtab_models.market.book import Order, Trade
 from trimtab_models.market.money import plain
+from trimtab_models.market.statements import Spellings, read_executions
+from trimtab_models.prices.actions import Action, Rename, Split, new_names
 
 
 def report_fills(session: Session, *, actor: str, proposal_id: str, report: FillReport) -> ProposalView:
-    """Book all of a report or none. A fill is a fact, so it is booked even if it overdraws the cash."""
+    """Book all of a report or none. A fill is a fact, so it is booked even if it overdraws the cash, or comes late."""
     portfolio, proposal = lifecycle.lock(session, proposal_id)
-    if proposal.state != "approved":
+    if not (late := proposal.state == "cancelled") and proposal.state != "approved":
         raise ConflictError(f"proposal {proposal.id} is {proposal.state}: only an approved one takes fills")
-    seen = service.view(session, proposal)
-    fills = _not_yet_booked(report.fills, seen.fills)
+    seen, since = service.view(session, proposal), actions_since(session, portfolio, proposal)
+    ordered_as = {
+        new: old for old, new in new_names(since).items() if old in seen.unfilled and new not in seen.unfilled
+    }
+    fills = [fill.model_copy(update={"symbol": ordered_as.get(fill.symbol, fill.symbol)}) for fill in report.fills]
+    fills = _not_yet_booked(fills, seen.fills)
     unfilled = _unfilled_after(fills, seen, report.confirmed)
     if fills:
-        now = clock.now()
-        for fill in fills:
-            session.add(
-                Fill(id=clock.new_id("fill"), proposal_id=proposal.id, reported_by=actor, reported_at=now, **dict(fill))
-            )
-        proposal.released_at = proposal.released_at or now
-        holdings = portfolios.holdings_of(session, portfolio)
-        book = Book(holdings.cash, holdings.positions, {}).after(map(_as_trade, fills))
-        audit.record(session, actor, "fills.booked", proposal.id, fills=fills, overdrawn=book.cash < 0)
-        reason = f"Fills of {proposal.id}."
-        portfolios.change_holdings(
-            session, portfolio, actor=actor, cash=book.cash, positions=book.positions, reason=reason
-        )
-    if report.final or not unfilled:
+        if late and not report.confirmed and changes_since(session, proposal, "reconciliation"):
+            raise InputError("the books have been reconciled since, and may hold these fills: if not, set confirmed")
+        _book(session, actor, portfolio, proposal, fills, since, seen.as_of)
+    if not late and (report.final or not unfilled):
         lifecycle.move(session, proposal, "filled", actor, unfilled=unfilled)
     return service.view(session, proposal)
 
 
-def _as_trade(fill: NewFill | FillView) -> Order:
-    return Order.model_validate(fill, from_attributes=True)
+def report_of(session: Session, proposal_id: str, upload: Upload, account: str | None, **flags: bool) -> FillReport:
+    """From a broker's file of executions."""
+    proposal = fetch(session, Proposal, proposal_id)
+    renames = new_names(actions_since(session, fetch(session, Portfolio, proposal.portfolio_id), proposal))
+    spellings = Spellings([*lifecycle.content_of(proposal).quotes, *renames.values()])
+    fills = [each._asdict() for each in read_executions(upload.only_file, spellings, upload.hints, account)]
+    try:
+        return FillReport.model_validate({"fills": fills, **flags})
+    except ValidationError as error:
+        raise InputError(f"{upload.only_file.name}: {describe_invalid(error.errors())}") from None
+
+
+def _book(
+    session: Session,
+    actor: str,
+    portfolio: Portfolio,
+    proposal: Proposal,
+    fills: list[NewFill],
+    since: list[Action],
+    as_of: date,
+) -> None:
+    now, late, before = clock.now(), proposal.state == "cancelled", portfolios.holdings_of(session, portfolio).book
+    for fill in fills:
+        facts = {"proposal_id": proposal.id, "late": late, "reported_by": actor, "reported_at": now}
+        session.add(Fill(id=clock.new_id("fill"), **facts, **fill.model_dump(exclude={"traded_on"})))
+    proposal.released_at = proposal.released_at or now
+    days = [fill.traded_on or as_of + timedelta(days=1) for fill in fills]
+    if min(days) < as_of:
+        raise InputError(f"traded_on is {min(days)}, which is before the closes of {as_of} that sized the orders")
+    days = [max(day, as_of + timedelta(days=1)) for day in days]
+    trades = [
+        _carried_through(since, _as_trade(fill).model_copy(update={"day": day}))
+        for fill, day in zip(fills, days, strict=True)
+    ]
+    watching.follow_now(session, portfolio)
+    cash, positions = before.after(map(_as_trade, fills)).cash, before.after(trades).positions
+    if short := [symbol for symbol, quantity in positions.items() if quantity < 0]:
+        raise InputError(f"the books no longer hold so much {some(short)}: reconcile them with the broker's")
+    audit.record(session, actor, "fills.late" if late else "fills.booked", proposal.id, fills=fills, overdrawn=cash < 0)
+    event: Event = "late_fills" if late else "fills"
+    portfolios.change_holdings(
+        session, portfolio, actor, event, f"Fills of {proposal.id}.", cash=cash, positions=positions, trades=trades
+    )
+    watching.backdate(session, portfolio, min(days))
+
+
+def _carried_through(actions: list[Action], trade: Trade) -> Trade:
+    """In the symbol and the shares that the books now use."""
+    for action in actions:
+        if action.symbol == trade.symbol and isinstance(action, Rename):
+            trade = trade.model_copy(update={"symbol": action.to})
+        elif action.symbol == trade.symbol and isinstance(action, Split) and action.is_before(trade.price, True):
+            price = round(trade.price * action.old / action.new, 12)
+            trade = trade.model_copy(update={"quantity": action.shares_for(trade.quantity), "price": price})
+    return trade
+
+
+def _as_trade(fill: NewFill | FillView) -> Trade:
+    return Trade.model_validate(fill, from_attributes=True)
 
 
 def _not_yet_booked(fills: list[NewFill], booked: list[FillView]) -> list[NewFill]:

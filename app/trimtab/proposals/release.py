@@ -3,13 +3,24 @@
 import csv
 import io
 
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
 from trimtab import clock
 from trimtab.audit import service as audit
+from trimtab.breakers import watching
+from trimtab.datasets import service as datasets
 from trimtab.db import Database
 from trimtab.errors import ConflictError
 from trimtab.halts import service as halts
+from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.schemas import Event
+from trimtab.portfolios.tables import Holdings, Portfolio
 from trimtab.proposals import lifecycle, service
+from trimtab.proposals.schemas import ProposalView
+from trimtab.proposals.tables import Proposal
 from trimtab_models.market.money import plain
+from trimtab_models.prices.actions import Action, Dismissal, Suspicion, unsettled
 from trimtab_models.spreadsheet import as_text
 
 COLUMNS = ("order_id", "symbol", "side", "quantity", "price", "portfolio_id", "paper")
@@ -18,13 +29,20 @@ COLUMNS = ("order_id", "symbol", "side", "quantity", "price", "portfolio_id", "p
 def release_orders(database: Database, *, actor: str, proposal_id: str) -> str:
     """The unfilled rest of each order, while the proposal is approved, unexpired and not halted."""
     with audit.attempt(database, actor, "orders.refused", proposal_id) as session:
-        _, proposal = lifecycle.lock(session, proposal_id)
+        portfolio, proposal = lifecycle.lock(session, proposal_id)
         if proposal.state != "approved":
             raise ConflictError(f"proposal {proposal.id} is {proposal.state}: only approved orders are released")
         if proposal.expires_at <= clock.now():
             raise ConflictError(f"proposal {proposal.id} has expired: report any fills as final, or have it cancelled")
         halts.require_trading(session, proposal.portfolio_id)
+        watching.follow_now(session, portfolio)
+        if proposal.source == "model" and (trip := watching.trip_in_force(session, portfolio.id)):
+            raise ConflictError(f"a breaker has tripped, so the model's orders wait for its reset. {trip.detail}")
         seen = service.view(session, proposal)
+        if why := _why_missized(session, portfolio, proposal, seen):
+            raise ConflictError(
+                f"its orders no longer fit, since {why}: report any fills as final, or have it cancelled"
+            )
         paper = str(seen.paper).lower()
         rows = [
             (order.id, as_text(order.symbol), order.side, plain(rest), plain(order.price), seen.portfolio_id, paper)
@@ -37,3 +55,28 @@ def release_orders(database: Database, *, actor: str, proposal_id: str) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([COLUMNS, *rows])
     return text.getvalue()
+
+
+def actions_since(session: Session, portfolio: Portfolio, proposal: Proposal) -> list[Action]:
+    actions = datasets.actions_of(session, datasets.latest(session, portfolio.dataset_id))
+    return [action for action in actions if action.version > proposal.dataset_version]
+
+
+def changes_since(session: Session, proposal: Proposal, event: Event) -> bool:
+    later = select(Holdings.version).filter_by(portfolio_id=proposal.portfolio_id, event=event)
+    return session.scalar(later.where(Holdings.version > proposal.holdings_version).limit(1)) is not None
+
+
+def _why_missized(session: Session, portfolio: Portfolio, proposal: Proposal, seen: ProposalView) -> str | None:
+    """An approved proposal never lapses, but what has happened since can make its open orders wrong."""
+    since = actions_since(session, portfolio, proposal)
+    for action in (*unsettled(since), *(each for each in since if not isinstance(each, Suspicion | Dismissal))):
+        if seen.unfilled.get(action.symbol):
+            return f"{action.symbol} {'may have split' if isinstance(action, Suspicion) else f'was {action.kind}'}"
+    if changes_since(session, proposal, "late_fills"):
+        return "late fills of an earlier proposal were booked"
+    if changes_since(session, proposal, "withdrawal"):
+        rest = [order.model_copy(update={"quantity": seen.unfilled[order.symbol]}) for order in seen.orders]
+        if portfolios.holdings_of(session, portfolio).book.after(o for o in rest if o.quantity).cash < 0:
+            return "a withdrawal took the cash that they need"
+    return None

@@ -36,7 +36,9 @@ def replay(database: Database, settings: Settings, *, actor: str, proposal_id: s
             fetch(session, Model, recorded.model_id) if recorded.model_id and asked else None,
             recorded.trip_id,
         )
-        again = work_out(session, settings, sources, recorded.id, recorded.requested_by, recorded.created_at)
+        again = work_out(
+            session, settings, sources, recorded.id, recorded.requested_by, recorded.created_at, afresh=True
+        )
     skipped = NOT_DERIVED if asked else NOT_DERIVED | {"fallback_cause", "model_id", "model_digest"}
     was, now = (content.model_dump(mode="json", exclude=skipped) for content in (recorded, again))
     for content in (was, now):

@@ -68,14 +68,14 @@ def _work(database: Database, proposal_id: str, digest: str) -> Work:
         content = lifecycle.content_of(fetch(session, Proposal, proposal_id))
         portfolio = fetch(session, Portfolio, content.portfolio_id)
         prices = datasets.version_of(session, portfolio.dataset_id, content.dataset_version)
-        panel = datasets.panel_of(session, prices, portfolio.symbols)
+        traded, outside = (tuple(s for s, quote in content.quotes.items() if quote.manual == kind) for kind in (0, 1))
+        panel = datasets.panel_of(session, prices, traded, outside)
         if content.source == "model" and content.model_id:
             try:
                 stored = artifact_of(fetch(session, Model, content.model_id))
             except InputError as error:
                 stored = error
-    made = content.created_at.date()
-    case = Case(content.book, content.orders, content.mandate, content.terms, made, content.weekends_trade)
+    case = content.case(content.created_at.date())
     measures, limits = measure(panel, case, content.equal_weights), limits_of(case, content.weights)
     return Work(measures, limits, in_background(lambda: _why(stored, panel, case, content)), time.monotonic())
 

@@ -1,6 +1,7 @@
 from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Form, Response
 from sqlalchemy import select
 
 from trimtab.audit import service as audit
@@ -20,6 +21,7 @@ from trimtab.proposals.schemas import (
     Replay,
 )
 from trimtab.proposals.tables import Proposal
+from trimtab.uploads import Account, Uploaded
 from trimtab.web import Config, Db, Name, Page, Paged, where_given
 
 router = APIRouter(prefix="/v1", tags=["proposals"])
@@ -103,3 +105,20 @@ def report_fills(proposal_id: str, report: FillReport, user: Manager, once: Once
     # A fill that cannot be booked may be a trade that nobody approved.
     with audit.refusals(database, user.name, "fills.refused", proposal_id, report=report):
         return once(report, ProposalView, book)
+
+
+@router.post("/proposals/{proposal_id}/fills/file")
+def report_fills_from_file(
+    proposal_id: str,
+    user: Manager,
+    upload: Uploaded,
+    once: Once,
+    database: Db,
+    account: Account = None,
+    final: Annotated[bool, Form()] = False,
+    confirmed: Annotated[bool, Form()] = False,
+) -> ProposalView:
+    """The same, from a broker's file of executions. A row that was sent before counts once."""
+    with database.read() as session:
+        report = fills.report_of(session, proposal_id, upload, account, final=final, confirmed=confirmed)
+    return report_fills(proposal_id, report, user, once, database)

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from trimtab.web import Body, Name, Reasoned, View
 from trimtab_models.market.book import Book, Order, Quote, Side
+from trimtab_models.market.case import Case
 from trimtab_models.market.checks import Check
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.money import Amount, NonNegative, Positive
@@ -52,6 +53,7 @@ class NewFill(Body):
     price: Positive = Field(examples=["512.31"])
     fee: NonNegative = Field(Decimal(0), examples=["2.05"])
     execution_id: Name | None = Field(None, description="The broker's id. A fill that repeats one counts once.")
+    traded_on: date | None = Field(None, description="For tracking. By default, the day after the proposal's closes.")
 
 
 class FillReport(Body):
@@ -76,6 +78,8 @@ class FillView(View):
     fee: Amount
     reported_by: str
     reported_at: datetime
+    late: bool = Field(False, description="It was reported after the proposal had been cancelled.")
+    slippage: Amount | None = Field(None, description="What its price cost beyond the order's. Null across a split.")
 
 
 class NumberedOrder(Order):
@@ -110,9 +114,12 @@ class Content(Header):
     mandate: Mandate
     terms: Terms
     cash: Amount
-    positions: dict[str, Amount]
+    reserved: Amount = Field(Decimal(0), description="Cash that is set aside, or is yet to be raised for that.")
+    positions: dict[str, Amount] = Field(description="Outside ones too, whose quotes are manual.")
+    reconciled_on: date | None = Field(None, description="When the books last agreed with the broker's.")
+    suspected_splits: dict[str, str] = Field({}, description="In words, by symbol.")
     quotes: dict[str, Quote]
-    value: Amount
+    value: Amount = Field(description="Less what is reserved. All weights are shares of this.")
     weights: dict[str, float] = Field(description="The target. The rest is cash.", examples=[{"SPY": 0.6, "TLT": 0.4}])
     current_weights: dict[str, float]
     equal_weights: dict[str, float] = Field(description="What the fallback would target.")
@@ -127,7 +134,11 @@ class Content(Header):
 
     @property
     def book(self) -> Book:
-        return Book(self.cash, self.positions, self.quotes)
+        return Book(self.cash - self.reserved, self.positions, self.quotes)
+
+    def case(self, today: date) -> Case:
+        facts = (today, self.weekends_trade, self.suspected_splits, self.reconciled_on)
+        return Case(self.book, self.orders, self.mandate, self.terms, *facts)
 
 
 class ProposalSummary(Header):
@@ -141,6 +152,8 @@ class ProposalSummary(Header):
 
 class ProposalView(Content, ProposalSummary):
     fills: list[FillView]
+    slippage: Amount = Field(Decimal(0), description="Of all the fills. A gain is negative.")
+    slippage_bps: float | None = Field(None, description="Of those fills' amount at the orders' prices.")
     unfilled: dict[str, Amount] = Field(description="The quantity of each order that no fill has covered.")
 
 

@@ -1,5 +1,7 @@
 """Makes proposals, and shows them."""
 
+from decimal import Decimal
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -15,8 +17,8 @@ from trimtab.proposals.drafting import draft
 from trimtab.proposals.schemas import Content, FillView, ProposalSummary, ProposalView
 from trimtab.proposals.tables import MOVES, Fill, Proposal
 from trimtab.settings import Settings
-from trimtab_models.market.case import Case
 from trimtab_models.market.checks import Check, run_checks
+from trimtab_models.prices.actions import LARGEST_REST
 
 
 def propose(session: Session, settings: Settings, *, actor: str, portfolio_id: str) -> ProposalView:
@@ -64,13 +66,17 @@ def view(session: Session, proposal: Proposal) -> ProposalView:
 
 
 def check_today(content: Content) -> list[Check]:
-    today = clock.now().date()
-    return run_checks(Case(content.book, content.orders, content.mandate, content.terms, today, content.weekends_trade))
+    return run_checks(content.case(clock.now().date()))
 
 
 def _view(proposal: Proposal, content: Content, fills: list[FillView]) -> ProposalView:
-    unfilled = {order.symbol: order.quantity for order in content.orders}
+    unfilled, orders = {order.symbol: order.quantity for order in content.orders}, {o.symbol: o for o in content.orders}
+    slippage = planned = Decimal(0)
     for fill in fills:
         unfilled[fill.symbol] -= fill.quantity
+        if 1 / LARGEST_REST < fill.price / (price := orders[fill.symbol].price) < LARGEST_REST:
+            fill.slippage = fill.quantity * (fill.price - price if fill.side == "buy" else price - fill.price)
+            slippage, planned = slippage + fill.slippage, planned + fill.quantity * price
     fields = dict(ProposalSummary.model_validate(proposal)) | dict(content)
-    return ProposalView(fills=fills, unfilled=unfilled, **fields)
+    bps = float(10_000 * slippage / planned) if planned else None
+    return ProposalView(fills=fills, unfilled=unfilled, slippage=slippage, slippage_bps=bps, **fields)

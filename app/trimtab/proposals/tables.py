@@ -1,7 +1,7 @@
 from datetime import datetime
 from decimal import Decimal
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint, text
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, false, text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from trimtab.columns import Base
@@ -61,5 +61,6 @@ class Fill(Base):
     quantity: Mapped[Decimal]
     price: Mapped[Decimal]
     fee: Mapped[Decimal]
+    late: Mapped[bool] = mapped_column(server_default=false())
     reported_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
     reported_at: Mapped[datetime]

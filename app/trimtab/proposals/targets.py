@@ -45,7 +45,8 @@ class Question:
     """What a policy is asked: these prices, holdings and limits."""
 
     panel: Panel
-    dataset_digest: str
+    cache_key: object
+    """Equal for the same version of the prices."""
     book: Book
     limits: Limits
     size: Size
@@ -115,7 +116,7 @@ def _ask(policy: Policy, policy_digest: str, question: Question) -> Target:
 
 @cached(
     LRUCache(1024),
-    key=lambda _, policy_digest, question: (policy_digest, question.dataset_digest, question.panel.symbols),
+    key=lambda _, policy_digest, question: (policy_digest, question.cache_key, question.panel.symbols),
     lock=Lock(),
 )
 def _situation(policy: Policy, policy_digest: str, question: Question) -> Situation:

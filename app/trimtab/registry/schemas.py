@@ -36,6 +36,7 @@ class ModelSummary(View):
 class ModelView(ModelSummary):
     policy: Manifest | None = Field(description="Settings, seed, dates and code version. Null if it is damaged.")
     evidence: Evidence
+    needs_override: bool = Field(description="It did worse than equal weight, here or where it was trained.")
 
 
 class AppointmentView(View):

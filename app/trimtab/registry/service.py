@@ -29,7 +29,8 @@ from trimtab_models.evidence.walk_forward import Fits
 def register(session: Session, job: Job, model: Model, artifact: Artifact, fits: list[Artifact]) -> None:
     """Add a tested model as the next version of the job's portfolio, which must be locked."""
     latest = session.scalar(select(func.max(Model.version)).filter_by(portfolio_id=job.portfolio_id)) or 0
-    model.challenges = session.scalar(select(Model.id).where(Model.job_id == job.parent_id))
+    if serving := session.scalar(select(Model).where(Model.job_id == job.parent_id)):
+        model.challenges, serving.retrain_on = serving.id, model.retrain_on
     model.id = job.model_id = clock.new_id("mdl")
     model.version, model.state, model.created_at = latest + 1, "pending", clock.now()
     model.agent, model.tested_verdict = model.tested.agent, str(model.tested.verdict)
@@ -56,9 +57,9 @@ def approve(database: Database, *, user: User, model_id: str, approval: ModelApp
         _require_stranger(session, user, model)
         if model.state != "pending":
             raise ConflictError(f"model {model.id} is {model.state}, and only a pending model can be approved")
-        if model.verdict == "worse" and not approval.override:
+        if model.needs_override and not approval.override:
             raise ConflictError("this model did worse than equal weight: approving it needs override")
-        _serve(session, model, user, "approved", approval.reason, override=model.verdict == "worse")
+        _serve(session, model, user, "approved", approval.reason, override=model.needs_override)
         return view(model)
 
 
@@ -118,7 +119,12 @@ def manifest_of(model: Model) -> Manifest | None:
 
 
 def view(model: Model) -> ModelView:
-    return ModelView(policy=manifest_of(model), evidence=model.evidence, **dict(ModelSummary.model_validate(model)))
+    return ModelView(
+        policy=manifest_of(model),
+        evidence=model.evidence,
+        needs_override=model.needs_override,
+        **dict(ModelSummary.model_validate(model)),
+    )
 
 
 @contextmanager

@@ -56,6 +56,11 @@ class Model(Base):
     def verdict(self) -> str | None:
         return self.evidence.verdict if self.tested_verdict == "beats_baseline" else self.tested_verdict
 
+    @property
+    def needs_override(self) -> bool:
+        """A shorter test for another portfolio does not undo a bad one."""
+        return "worse" in (self.tested_verdict, (self.origin or self).tested_verdict)
+
 
 class Fit(Base):
     """One of the fits that traded a model's walk-forward test."""

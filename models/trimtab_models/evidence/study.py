@@ -1,8 +1,9 @@
 """Sets a policy's backtest beside the baselines, and says what that shows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
+from decimal import Decimal
 from typing import Self
 
 from pydantic import BaseModel, Field
@@ -30,6 +31,7 @@ SENTENCES: dict[Verdict | None, str] = {
     None: "In-sample: {} was trained on these dates, so these figures are no evidence of skill.",
 }
 PRIOR = "its fixed rule of holding less while the market is volatile"
+HINDERED = "limits on the number of assets, the smallest order and the least commission"
 NEAR_ON_AVERAGE, NEAR_AT_WORST = 0.01, 0.2
 """The share of the portfolio that two runs may place differently, and still be in effect the same."""
 
@@ -116,11 +118,17 @@ def study(
         near = near or _is_near(run, alike)
         if verdict == "beats_baseline" and verdict_on(lead_over(alike)) != "beats_baseline":
             verdict, remark = "no_evidence", " Its lead comes from skipping new listings, not from what it learned."
+    if verdict == "beats_baseline" and (freer := _unhindered(training)) != training:
+        spread = backtest(panel, EqualWeight(), freer.terms, freer.mandate, start, capital=training.capital)
+        if verdict_on(lead_over(spread)) != "beats_baseline":
+            verdict, remark = "no_evidence", f" Its lead is gone once {HINDERED} no longer hold equal weight back."
     if not near and (priors := {row: prior for row, each in policies.items() if (prior := each.prior)}):
         if _is_near(run, unlearned := run if priors == policies else tested(priors)):
             remark += f" In this test it only followed {PRIOR}, and used nothing that it learned."
         elif verdict == "beats_baseline" and verdict_on(lead_over(unlearned)) != "beats_baseline":
             remark += f" It did not beat {PRIOR}, so learning may have added nothing."
+    if not difference and not in_sample:
+        remark += " The test is too short, or too flat, to show whether it does better or worse."
     summary = SENTENCES[verdict].format(_subject(name, learns)) + remark
     if name == EqualWeight.name:
         summary = "Equal weight is the baseline that agents are measured against."
@@ -152,12 +160,25 @@ def _subject(name: str, learns: bool) -> str:
     return f"the {name} agent" if learns else name
 
 
+def _unhindered(training: Training) -> Training:
+    """Without what makes it dear, or impossible, to hold a little of everything."""
+    terms, mandate = training.terms, training.mandate
+    overrides = {symbol: each.model_copy(update={"min_commission": None}) for symbol, each in terms.overrides.items()}
+    return replace(
+        training,
+        terms=terms.model_copy(update={"min_commission": 0, "overrides": overrides}),
+        mandate=mandate.model_copy(update={"max_assets": None, "min_order": Decimal(0)}),
+    )
+
+
 def _notes_on_trading(panel: Panel, training: Training, equal: Run, held: Run) -> list[str]:
     notes = list(Tariff(panel, training.terms).notes)
     if len(invested := equal.weights.iloc[training.terms.delay :].sum(axis=1)):
         notes += idle_cash_notes(invested.median(), training.mandate)
         if (bought := held.weights.iloc[training.terms.delay].sum()) < invested.median() - 0.1:
             notes.append(f"Buy-and-hold trades once, and could place only {bought:.0%} of the capital then.")
+    if (most := training.mandate.max_assets) and most < len(panel.symbols):
+        notes.append(f"Equal weight may hold only {most} assets too, and takes the first {most} by symbol.")
     try:
         require_feasible(training.mandate, panel.symbols)
     except InputError as error:

@@ -16,6 +16,11 @@ FIRST_FIT_SHARE = 0.4
 REFIT_GROWTH = 1.25
 """Refit when history has grown by this factor. It depends on the past alone, so later rows move no refit."""
 
+REFITTED = (
+    "After this test the model was refitted on all the prices, up to {}, and that fit is the one that would serve. "
+    "The figures come from earlier fits: they test the method, not the final weights."
+)
+
 Fits = Mapping[date, Policy]
 """By the last date that each saw, ascending."""
 

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from trimtab_models.agents.baselines import EqualWeight
 from trimtab_models.agents.decision import decide, observe
-from trimtab_models.market.book import Book
+from trimtab_models.market.book import Book, Trade
 from trimtab_models.market.ledger import TINY, Market, drift
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.projection import Limits, Size
 from trimtab_models.market.terms import Terms
+from trimtab_models.prices.actions import LARGEST_REST
 from trimtab_models.prices.calendar import cash_levels
+from trimtab_models.prices.guards import suspects
 from trimtab_models.prices.panel import Panel
 
 Series = NDArray[np.float64]
@@ -35,25 +37,41 @@ class Point(NamedTuple):
     """Most assets have a price: it is no holiday, and no row that has only begun to arrive."""
 
 
-def realised_growth(panel: Panel, start: int, books: Sequence[Book], cash_rate: float) -> Series:
+def realised_growth(
+    panel: Panel, start: int, books: Sequence[Book], cash_rate: float, trades: Sequence[Sequence[Trade]] = ()
+) -> Series:
     """The growth into each row after `start`. `books` has what was held into `start`, and into each of those rows.
 
-    A book is valued at the previous closes times the total return since, and set against the book before it at those
-    same closes. So whatever a change of book cost, in fees or in prices away from the close, counts on the next row.
+    A book is valued at the previous closes times the total return since. What the `trades` that led to it cost, in
+    fees or in prices away from those closes, counts on its row. Any other change of book is no gain and no loss.
     """
     rows, (cash, positions) = slice(start, start + len(books)), _tables(panel, books)
     closes = np.take_along_axis(panel.close, panel.last_priced[rows], axis=0)
     levels = np.take_along_axis(panel.adjusted, panel.last_priced[rows], axis=0)
-    interest = cash_levels(panel.dates[rows], cash_rate)
-    before = cash[:-1] + (positions * closes)[:-1].sum(axis=1)
-    grown = positions[1:] * closes[:-1] * levels[1:] / levels[:-1]
-    after = cash[1:] * interest[1:] / interest[:-1] + grown.sum(axis=1)
+    interest, amounts = cash_levels(panel.dates[rows], cash_rate), np.nan_to_num(positions[1:] * closes[:-1])
+    before = cash[1:] + amounts.sum(axis=1)
+    for row, made in enumerate(trades[1:]):
+        before[row] += sum(_cost(trade, closes[row, panel.symbols.index(trade.symbol)]) for trade in made)
+    after = cash[1:] * interest[1:] / interest[:-1] + np.nansum(amounts * levels[1:] / levels[:-1], axis=1)
     # A book that is overdrawn by more than it holds has lost everything, and has no return from then on.
     return np.asarray(np.divide(after, before, out=np.ones_like(after), where=before > 0).clip(min=TINY))
 
 
+def _cost(trade: Trade, close: float) -> float:
+    """A price that is far from the close is on the other side of a split."""
+    price = float(trade.price)
+    slippage = price - close if trade.final or 1 / LARGEST_REST < price / close < LARGEST_REST else 0
+    return float(trade.fee) + float(trade.quantity) * (slippage if trade.side == "buy" else -slippage)
+
+
 def track(
-    panel: Panel, terms: Terms, opened: date, past: Sequence[Point], books: Sequence[Book], mandates: Sequence[Mandate]
+    panel: Panel,
+    terms: Terms,
+    opened: date,
+    past: Sequence[Point],
+    books: Sequence[Book],
+    mandates: Sequence[Mandate],
+    trades: Sequence[Sequence[Trade]] = (),
 ) -> list[Point]:
     """The points that follow `past`, up to the last row. With no `past` they start on the day it was `opened`.
 
@@ -65,7 +83,7 @@ def track(
     amounts = positions[0] * panel.close[panel.last_priced[start], np.arange(len(panel.symbols))]
     worth = max(cash[0] + amounts.sum(), TINY)
     opening = Point(opened, worth, worth, amounts / max(worth, amounts.sum()), True)
-    growth = np.append(1.0, realised_growth(panel, start, books, terms.cash_rate))
+    growth = np.append(1.0, realised_growth(panel, start, books, terms.cash_rate, trades))
     values = (past[-1] if past else opening).value * growth.cumprod()
 
     window = panel.rows(slice(max(0, start - LOOK_BACK), None))
@@ -84,8 +102,10 @@ class _Shadow:
     """Equal weight on the ledger, a row at a time, so that it can carry on from any stored point."""
 
     def __init__(self, panel: Panel, terms: Terms, opened: date) -> None:
-        self.panel, self.market = panel, Market(panel, terms)
-        decisions, fills = panel.schedule(terms.rebalance, terms.delay, panel.row_from(opened)).tolist()
+        # As in the books, an asset without a price is frozen, and orders on slow bars do not wait for the next bar.
+        self.panel, self.market = panel, Market(panel, terms, write_off=False)
+        delay = terms.delay * (panel.periods_per_year > 52)
+        decisions, fills = panel.schedule(terms.rebalance, delay, panel.row_from(opened)).tolist()
         self.decided_on = dict(zip(fills, decisions, strict=True))
 
     def drifted(self, before: Point, row: int) -> tuple[float, Series]:
@@ -104,6 +124,9 @@ class _Shadow:
             policy, situation, torch.tensor(seen.shadow_weights), limits, Size(seen.shadow, capacity)
         ).target
         frozen = ~(self.market.priced[decision] & self.market.priced[row])
+        # Nobody trades at a bad tick.
+        for suspect in suspects(self.panel.rows(slice(row + 1)), row):
+            frozen[self.panel.symbols.index(suspect.symbol)] = True
         costs = tariff.at(row).in_units_of(now.shadow)
         fill = limits.fill(torch.tensor(now.shadow_weights), target, frozen, costs, Size(now.shadow, capacity))
         return now._replace(shadow=now.shadow * float(fill.left), shadow_weights=fill.weights.numpy())

@@ -25,6 +25,8 @@ class Quote(BaseModel):
     date: date
     capacity: Amount | None = None
     """The largest order that its volume allows, in money, where the terms set such a cap."""
+    manual: bool = False
+    """A person gave it, for a position that is never traded."""
 
 
 class Order(BaseModel):
@@ -39,6 +41,22 @@ class Order(BaseModel):
     """The expected fee."""
 
 
+class Trade(Order):
+    """What was done, at the price and the fee that were paid."""
+
+    day: date | None = None
+    """When it was made, if that may be before it was booked."""
+    final: bool = False
+    """It settles a delisting, so its price may be any."""
+
+
+def renamed(positions: Mapping[str, Decimal], names: Mapping[str, str]) -> dict[str, Decimal]:
+    found: dict[str, Decimal] = {}
+    for symbol, quantity in positions.items():
+        found[names.get(symbol, symbol)] = found.get(names.get(symbol, symbol), 0) + quantity
+    return found
+
+
 @dataclass(frozen=True)
 class Book:
     cash: Decimal
@@ -48,7 +66,7 @@ class Book:
 
     @cached_property
     def as_of(self) -> date:
-        return max(quote.date for quote in self.quotes.values())
+        return max(quote.date for quote in self.quotes.values() if not quote.manual)
 
     @cached_property
     def amounts(self) -> dict[str, Decimal]:
@@ -64,7 +82,7 @@ class Book:
         return {symbol: float(amount / self.value) for symbol, amount in self.amounts.items()}
 
     def tradable(self, symbol: str) -> bool:
-        return symbol in self.quotes and self.quotes[symbol].date == self.as_of
+        return symbol in self.quotes and self.quotes[symbol].date == self.as_of and not self.quotes[symbol].manual
 
     def after(self, orders: Iterable[Order]) -> "Book":
         """The book once these trades are done, at their prices and fees."""
@@ -83,4 +101,5 @@ def latest_quotes(panel: Panel, capacity: Sequence[float] | None = None) -> dict
     return {
         symbol: Quote(price=exact(panel.close[row, column]), date=panel.day(row), capacity=capacities[column])
         for column, (symbol, row) in enumerate(zip(panel.symbols, panel.last_priced[-1], strict=True))
+        if row >= 0
     }

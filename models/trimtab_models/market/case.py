@@ -1,8 +1,8 @@
 """What the checks look at: a book, orders on it, and the room that the mandate leaves after them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from functools import cached_property
@@ -45,6 +45,9 @@ class Case:
     terms: Terms
     today: date
     weekends_trade: bool
+    suspected_splits: Mapping[str, str] = field(default_factory=dict)
+    """In words, by symbol."""
+    reconciled_on: date | None = None
 
     @cached_property
     def after(self) -> Book:

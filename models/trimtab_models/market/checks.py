@@ -42,10 +42,32 @@ def price_age(case: Case) -> Finding:
 def price_coverage(case: Case) -> Finding:
     """Prices that have only half arrived would put all free cash into the few assets that have one."""
     book = case.before
-    missing = [symbol for symbol in book.quotes if not book.tradable(symbol)]
-    detail = f"{len(book.quotes) - len(missing)} of {len(book.quotes)} assets have a price on {book.as_of}."
+    gone = set(case.mandate.restricted) - set(book.positions)
+    expected = [s for s, quote in book.quotes.items() if book.tradable(s) or not (quote.manual or s in gone)]
+    missing = [symbol for symbol in expected if not book.tradable(symbol)]
+    detail = f"{len(expected) - len(missing)} of {len(expected)} assets have a price on {book.as_of}."
     detail += f" Left as they are: {some(missing)}." if missing else ""
-    return not too_many_missing(len(missing), len(book.quotes)), detail
+    return not too_many_missing(len(missing), len(expected)), detail
+
+
+def splits(case: Case) -> Finding:
+    """A stale count of shares puts the whole value out, and so every order, even if that asset is not traded."""
+    at_stake = {*case.before.positions, *(order.symbol for order in case.orders)}
+    if not (found := [words for symbol, words in case.suspected_splits.items() if symbol in at_stake]):
+        return None
+    return False, f"A suspected split must first be confirmed or dismissed: {some(found)}."
+
+
+def reconciliation(case: Case) -> Finding:
+    if (limit := case.mandate.max_reconciliation_age_days) is None:
+        return None
+    if case.reconciled_on is None:
+        return not case.orders, f"The books have never been reconciled. The limit is {limit} trading days."
+    age = trading_days_since(case.reconciled_on, case.today, weekends_trade=case.weekends_trade)
+    return (
+        age <= limit or not case.orders,
+        f"Trading days since the books were reconciled: {age}. The limit is {limit}.",
+    )
 
 
 def whole_lots(case: Case) -> Finding:
@@ -192,6 +214,8 @@ def _listed(findings: dict[str, list[str]]) -> str:
 CHECKS: tuple[Callable[[Case], Finding], ...] = (
     price_age,
     price_coverage,
+    splits,
+    reconciliation,
     tradable,
     whole_lots,
     long_only,

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from trimtab_models.errors import InputError, describe_invalid, some
+from trimtab_models.errors import InputError, describe_invalid, listed, some
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.statements import SYMBOL, spellings
+from trimtab_models.market.statements import SYMBOL, Spellings
 from trimtab_models.prices.cells import MISSING
 from trimtab_models.prices.files import File, Hints, Text, read_each
 from trimtab_models.prices.records import Records
@@ -26,7 +26,7 @@ FIELDS = {
 def with_groups(mandate: Mandate, file: File, symbols: Collection[str], hints: Hints) -> tuple[Mandate, list[str]]:
     """The mandate with the table's groups added or replaced, and notes. An end that the table omits stays as it was."""
     groups: dict[str, dict[str, Any]] = defaultdict(lambda: {"symbols": []})
-    spelt, strangers = spellings(symbols), []
+    spellings, strangers = Spellings(symbols), []
 
     def read(text: Text) -> None:
         records = Records(text, FIELDS, ("symbol", "any label"), hints.decimal)
@@ -37,11 +37,11 @@ def with_groups(mandate: Mandate, file: File, symbols: Collection[str], hints: H
         for column in columns:
             rows = zip(records.lines, records.texts("symbol"), records.texts(column), *ends, strict=True)
             for line, symbol, label, *own in rows:
-                if symbol.upper() not in spelt:
+                if not (known := spellings.of(symbol)):
                     strangers.append(symbol)
                 elif label.lower() not in MISSING or label == "NA":
                     group = groups[label if len(columns) == 1 else f"{column}: {label}"]
-                    group["symbols"] = sorted({*group["symbols"], spelt[symbol.upper()]})
+                    group["symbols"] = sorted({*group["symbols"], known})
                     for name, end in zip(("min", "max"), own, strict=True):
                         if end is not None and group.setdefault(name, float(end)) != float(end):
                             raise InputError(f"line {line}: {label} has two values of {name}")
@@ -64,4 +64,4 @@ def with_groups(mandate: Mandate, file: File, symbols: Collection[str], hints: H
             name for name in groups if (mandate.groups[name].min, mandate.groups[name].max) == (0, 1)
         ],
     }
-    return mandate, [f"{finding}: {some(cases, 12)}." for finding, cases in findings.items() if cases]
+    return mandate, listed(findings)

@@ -39,7 +39,12 @@ class Market:
     """A panel's returns and costs, resident on one device."""
 
     def __init__(
-        self, panel: Panel, terms: Terms, device: torch.device | str = "cpu", dtype: torch.dtype = torch.float64
+        self,
+        panel: Panel,
+        terms: Terms,
+        device: torch.device | str = "cpu",
+        dtype: torch.dtype = torch.float64,
+        write_off: bool = True,
     ) -> None:
         self.dtype = dtype
         self.tariff = Tariff(panel, terms, device, dtype)
@@ -49,7 +54,7 @@ class Market:
         gaps = (panel.last_priced >= 0) & ~panel.priced
         self.has_gaps = bool(gaps.any())
         # The first row from each row on at which a holding has gone unpriced too long, and turns into cash.
-        written_off = np.where(gaps & ~panel.listed, np.arange(len(panel))[:, None], len(panel))
+        written_off = np.where(gaps & ~panel.listed & write_off, np.arange(len(panel))[:, None], len(panel))
         self.exit = torch.tensor(np.minimum.accumulate(written_off[::-1], axis=0)[::-1].copy(), device=device)
 
     def move(self, start: Tensor, end: Tensor) -> Move:

@@ -1,11 +1,13 @@
 """The mandate: the limits that every target and every order must respect."""
 
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from trimtab_models.market.money import NonNegative, Positive
+from trimtab_models.market.terms import rekeyed
 
 Weight = Annotated[float, Field(ge=0, le=1, strict=True)]
 
@@ -55,6 +57,9 @@ class Mandate(BaseModel):
     max_price_age_days: int | None = Field(
         2, ge=0, le=10_000, strict=True, description="In trading days. Null makes a paper portfolio."
     )
+    max_reconciliation_age_days: int | None = Field(
+        None, ge=0, le=10_000, strict=True, description="Trading days since the books were last reconciled."
+    )
 
     @model_validator(mode="after")
     def _ranges_are_not_empty(self) -> Self:
@@ -81,6 +86,26 @@ class Mandate(BaseModel):
     def cap_of(self, symbol: str) -> float:
         own = self.bounds[symbol].max if symbol in self.bounds else None
         return min((self.max_weight or 1) if own is None else own, UCITS_CAP if self.ucits else 1)
+
+    def renamed(self, names: Mapping[str, str]) -> "Mandate":
+        """The same limits under new symbols. Where a new symbol had its own range or lot, the old one's wins."""
+
+        def listed(symbols: list[str]) -> list[str]:
+            return list(dict.fromkeys(names.get(symbol, symbol) for symbol in symbols))
+
+        groups = {name: each.model_copy(update={"symbols": listed(each.symbols)}) for name, each in self.groups.items()}
+        lists = {"restricted": listed(self.restricted), "do_not_sell": listed(self.do_not_sell)}
+        own = {"bounds": rekeyed(self.bounds, names), "lot_sizes": rekeyed(self.lot_sizes, names)}
+        return self.model_copy(update={"groups": groups, **lists, **own})
+
+    def among(self, symbols: Collection[str]) -> "Mandate":
+        """Without what it says of any other asset."""
+        known = set(symbols)
+        members = {name: [symbol for symbol in each.symbols if symbol in known] for name, each in self.groups.items()}
+        groups = {name: self.groups[name].model_copy(update={"symbols": own}) for name, own in members.items() if own}
+        lists = {name: [s for s in getattr(self, name) if s in known] for name in ("restricted", "do_not_sell")}
+        own = {name: {s: x for s, x in getattr(self, name).items() if s in known} for name in ("bounds", "lot_sizes")}
+        return self.model_copy(update={"groups": groups, **lists, **own})
 
     def lot(self, symbol: str) -> Decimal:
         return self.lot_sizes.get(symbol, self.lot_size)

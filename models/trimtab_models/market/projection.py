@@ -21,7 +21,15 @@ from trimtab_models.market.programme import CAP_WEIGHT, ROUNDING, Array, Mask, P
 from trimtab_models.market.repair import choose_assets, discrete_breach, drop_small_trades, leave_in_turn
 from trimtab_models.market.terms import Terms
 
-CLOSED_FORM = {"max_weight", "min_cash", "max_cash", "lot_size", "lot_sizes", "max_price_age_days"}
+CLOSED_FORM = {
+    "max_weight",
+    "min_cash",
+    "max_cash",
+    "lot_size",
+    "lot_sizes",
+    "max_price_age_days",
+    "max_reconciliation_age_days",
+}
 """Fields that need no solver, and that a target still obeys when it is filled on a later row."""
 FEE_ROUNDS = 8
 
@@ -161,13 +169,18 @@ class Limits:
 
 
 class RoughLimits(Limits):
-    """Only the limits that training obeys, for where decisions come in thousands. It takes any batch."""
+    """The limits that training obeys, and the most assets held, for batches of thousands of decisions."""
 
     def __init__(self, mandate: Mandate, symbols: Sequence[str]) -> None:
         super().__init__(mandate, symbols)
         self.smooth = SmoothLimits(mandate, symbols)
 
     def project(self, wish: Tensor, holdings: Tensor, usable: Tensor, priced: Tensor, size: Size) -> Tensor:
+        if most := self.mandate.max_assets:
+            # Of assets that are wanted alike, those already held stay, as in the exact projection.
+            merit = (wish + 1e-7 * holdings + (self.smooth.low > 0)).masked_fill(self.smooth.high == 0, -1)
+            usable = usable & (merit.argsort(dim=-1, descending=True, stable=True).argsort(-1) < most)
+            wish = fit_box(wish, 0 * wish, usable.double(), wish.sum(-1, keepdim=True))
         return self.smooth(wish, usable)
 
 

@@ -1,7 +1,7 @@
 """The terms on which a portfolio trades."""
 
-from collections.abc import Collection
-from typing import Annotated
+from collections.abc import Collection, Mapping
+from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -13,8 +13,16 @@ Money = Annotated[float, Field(ge=0, le=1e9)]
 Impact = Annotated[float, Field(ge=0, le=10)]
 Share = Annotated[float, Field(gt=0, le=1)]
 
+Value = TypeVar("Value")
+
 CAPITAL = 1_000_000.0
 """What a simulated portfolio starts with, unless told."""
+
+
+def rekeyed(by_symbol: Mapping[str, Value], names: Mapping[str, str]) -> dict[str, Value]:
+    """Under new symbols. What an old one had replaces what its new one had."""
+    kept = {symbol: value for symbol, value in by_symbol.items() if symbol not in names}
+    return kept | {names[symbol]: value for symbol, value in by_symbol.items() if symbol in names}
 
 
 class Override(BaseModel):

@@ -16,7 +16,7 @@ from trimtab_models.prices.cells import DateOrder, DecimalMark
 LARGEST_UNPACKED = 2**30
 MOST_CELLS = 50_000_000
 HEAD_ROWS = 100
-WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
+WORKBOOKS, PARQUET = (".xlsx", ".xlsm", ".xls"), (".parquet", ".pq")
 EVERY_SHEET = "*"
 
 Row = tuple[int, list[str]]
@@ -109,9 +109,11 @@ def _sheets(content: bytes, chosen: str | None, mark: str) -> dict[str, str]:
         return repr(cell).removesuffix(".0").replace(".", mark) if isinstance(cell, float) else cell
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=True)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [name for name in book.sheet_names if chosen in (None, EVERY_SHEET, name)]
-        sheets = {name: rows for name in names if (rows := _unmerged(book.get_sheet_by_name(name)))}
+        sheets = {
+            name: rows for name in names if (rows := _unmerged(book.get_sheet_by_name(name, load_merged_cells=True)))
+        }
     except CalamineError as error:
         raise InputError(f"it cannot be read as a workbook: {error}") from None
     if not sheets:

@@ -150,6 +150,14 @@ class Panel:
         close, adjusted, volume = self.close[cells], self.adjusted[cells], self.volume[cells]
         return Panel(self.dates[cells[0][:, 0]], wanted, close, adjusted, volume, self.signals)
 
+    def widened(self, symbols: Iterable[str]) -> "Panel":
+        """With empty columns for these assets, which are then never priced."""
+        wanted = sorted({*self.symbols, *symbols})
+        tables = (
+            self.frame(each).reindex(columns=wanted).to_numpy() for each in (self.close, self.adjusted, self.volume)
+        )
+        return Panel(self.dates, tuple(wanted), *tables).with_signals(self.signals)  # type: ignore[arg-type]
+
     def frame(self, table: Table) -> pd.DataFrame:
         """One of the tables, labelled."""
         return pd.DataFrame(table, pd.DatetimeIndex(self.dates, name="date"), list(self.symbols))

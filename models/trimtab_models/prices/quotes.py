@@ -80,4 +80,7 @@ def _looks_like_bars(numbers: NDArray[np.float64]) -> bool:
         return False
     below = (numbers[:, :, None] <= numbers[:, None, :]).mean(axis=0) > 0.98
     swaps = (np.abs(np.diff(np.sign(numbers[:, :, None] - numbers[:, None, :]), axis=0)) == 2).mean(axis=0)
+    # A bar's high and low are within two days' moves of its close, as other assets' prices seldom are.
+    logs = np.log(np.abs(numbers) + 1e-12)
+    below &= np.abs(logs[:, :, None] - logs[:, None, :]).mean(axis=0) < 2 * np.abs(np.diff(logs, axis=0)).mean(axis=0)
     return any((below[a] & below[b]).any() and (below[:, a] & below[:, b]).any() for a, b in np.argwhere(swaps > 0.25))

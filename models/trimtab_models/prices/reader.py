@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from trimtab_models.errors import InputError, some
+from trimtab_models.errors import InputError, listed
 from trimtab_models.prices.files import MOST_CELLS, File, Hints, read_each
 from trimtab_models.prices.layout import key
 from trimtab_models.prices.panel import Panel
@@ -31,7 +31,7 @@ def read_prices(files: Iterable[File], hints: Hints = Hints()) -> Reading:
         "Columns not used": list(dict.fromkeys(header for _, unused in found for header in unused)),
         "Left out, for having no price": sorted(set(quotes["symbol"].unique()) - set(panel.symbols)),
     }
-    notes = [f"{finding}: {some(cases, 12)}." for finding, cases in findings.items() if cases]
+    notes = listed(findings)
     if not np.array_equal(panel.close, panel.adjusted, equal_nan=True):
         notes.append("Returns come from the adjusted close, and orders are sized on the close.")
     return Reading(panel, notes)

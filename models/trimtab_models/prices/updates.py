@@ -1,17 +1,26 @@
-"""Adds newly arrived prices to stored ones, without ever changing a stored cell."""
+"""Adds newly arrived prices to stored ones. A stored cell changes only in a restatement."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from trimtab_models.errors import InputError, some
-from trimtab_models.prices.panel import Panel
+from trimtab_models.prices.panel import Panel, Table
 
 TOLERANCE = 2e-3
 """How far two quotes of one return may differ, besides rounding to the cent."""
-LARGEST_RESCALING = 1.15
-"""Dividends rescale history by less than this. More means a split or other units, and stale share counts."""
+SAME = 1e-6
+
+
+class Update(NamedTuple):
+    cells: Panel
+    """Those that are new or restated."""
+    rescaled: dict[str, float]
+    """By how much the arrived history is rescaled against the stored, as after a dividend."""
+    restated: list[str]
+    """The returns that changed, in words."""
 
 
 def overlay(panels: Sequence[Panel]) -> Panel:
@@ -20,65 +29,122 @@ def overlay(panels: Sequence[Panel]) -> Panel:
     symbols = pd.Index(sorted({symbol for panel in panels for symbol in panel.symbols}))
     tables = np.full((3, len(dates), len(symbols)), np.nan)
     for panel in panels:
-        cells = np.ix_(np.searchsorted(dates, panel.dates), symbols.get_indexer(pd.Index(panel.symbols)))
+        rows, columns = np.searchsorted(dates, panel.dates), symbols.get_indexer(pd.Index(panel.symbols))
+        # Slices are ten times as quick, and fit nearly every upload.
+        unbroken = len(columns) == len(symbols) and rows[-1] - rows[0] == len(rows) - 1
+        cells: Any = slice(rows[0], rows[-1] + 1) if unbroken else np.ix_(rows, columns)
         for table, own in zip(tables, (panel.close, panel.adjusted, panel.volume), strict=True):
             table[cells] = np.where(panel.priced, own, table[cells])
     signals = {name: signal for panel in panels for name, signal in panel.signals.items()}
     return Panel(dates, tuple(symbols), *tables).with_signals(signals)
 
 
-def additions(stored: Panel, arrived: Panel) -> Panel:
-    """The cells of `arrived` that `stored` lacks, with total returns on the stored scale.
-
-    Each dividend rescales a vendor's adjusted history, so the overlap is compared by returns, not levels.
-    """
-    close, adjusted = arrived.frame(arrived.close), arrived.frame(arrived.adjusted)
-    old_close, old_adjusted = (
-        stored.frame(table).reindex(columns=close.columns) for table in (stored.close, stored.adjusted)
-    )
-    scale = old_adjusted.reindex(close.index) / adjusted
-    rescaling = close / old_close.reindex(close.index)
-    rounding = (0.01 / adjusted).where(adjusted.round(2) == adjusted, 0).clip(upper=0.02)
-    _refuse_where(scale / scale.ffill().shift(), 1 + TOLERANCE + rounding, "returns disagree with the stored ones")
-    _refuse_where(
-        rescaling.loc[:, rescaling.count() == 1],
-        1 + 1e-6,
-        "a price differs from the stored one, and one overlapping row cannot show that history was only rescaled",
-    )
-    new = close.notna() & scale.isna()
-    # For each arrived cell, how many prices of its asset are stored up to its date.
-    stored_before = old_close.notna().cumsum().reindex(close.index, method="ffill").fillna(0)
-    adjustment = adjusted / close
-    newly_adjusted = (adjustment / adjustment.ffill().shift()).where(new & stored_before.gt(0))
-    for ratios in (rescaling, newly_adjusted):
-        _refuse_where(ratios, LARGEST_RESCALING, "prices were rescaled as by a split, which holdings would not follow")
-    if not new.to_numpy().any():
+def update(stored: Panel, arrived: Panel, restate: bool = False) -> Update:
+    """Each dividend rescales a vendor's adjusted history, so the overlap is compared by returns, not levels."""
+    overlap, parts, restated = _Overlap(stored, arrived), [], []
+    rescaled = overlap.rescaled()
+    if restate and (gaps := overlap.gaps(SAME)).notna().any(axis=None):
+        restated, parts = _described(gaps), [_corrections(stored, arrived, gaps)]
+        overlap = _Overlap(overlay([stored, *parts]), arrived)
+    elif cases := _described(overlap.gaps(overlap.tolerance)):
+        lone = " (one overlapping row cannot show that history was only rescaled)" * bool(overlap.lone.any())
+        raise InputError(
+            f"returns disagree with the stored ones{lone}: {some(cases)}. If these prices are right, set restate"
+        )
+    if added := overlap.additions():
+        parts.append(added)
+    if not parts:
         raise InputError("these prices are all stored already")
-
-    scale = scale.ffill().bfill()
-    if len(apart := scale.columns[scale.isna().all() & old_close.notna().any()]):
-        stored_adjustment = old_adjusted[apart] / old_close[apart]
-        scale[apart] = _join_by_closes(stored_adjustment, stored_before[apart], close[apart], adjusted[apart])
-    adjusted = adjusted * scale.fillna(1.0)
-    return Panel.from_frames(close.where(new), adjusted.where(new), arrived.frame(arrived.volume).where(new))
+    return Update(overlay(parts), rescaled, restated)
 
 
-def _join_by_closes(
-    stored_adjustment: pd.DataFrame, stored_before: pd.DataFrame, close: pd.DataFrame, adjusted: pd.DataFrame
-) -> pd.DataFrame:
-    """The scale that joins each run of new prices to the stored price before it, by the raw close's return."""
-    runs = stored_before.where(close.notna())
-    if early := list(runs.columns[runs.eq(0).any()]):
-        raise InputError(f"earlier history must overlap the stored prices, to be joined to them: {some(early)}")
-    before = stored_adjustment.ffill().reindex(close.index, method="ffill")
-    return (before * close / adjusted).where(runs != runs.ffill().shift()).ffill()
+class _Overlap:
+    """Frames have the arrived symbols as their columns."""
+
+    def __init__(self, stored: Panel, arrived: Panel) -> None:
+        self.arrived, self.close, self.adjusted = arrived, arrived.frame(arrived.close), arrived.frame(arrived.adjusted)
+        # Only the rows from each asset's last stored price before the arrived ones matter.
+        before = max(0, int(np.searchsorted(stored.dates, arrived.dates[0])) - 1)
+        previous = stored.last_priced[before, np.isin(stored.symbols, arrived.symbols)]
+        stored = stored.rows(slice(previous[previous >= 0].min(initial=before), None))
+        self.old_close, self.old_adjusted = (
+            stored.frame(table).reindex(columns=self.close.columns) for table in (stored.close, stored.adjusted)
+        )
+        self.scale = self.old_adjusted.reindex(self.close.index) / self.adjusted
+        self.lone = self.scale.count() == 1
+        cents = self.adjusted.round(2) == self.adjusted
+        self.tolerance = TOLERANCE + (0.01 / self.adjusted).where(cents, 0).clip(upper=0.02)
+
+    def gaps(self, tolerance: pd.DataFrame | float) -> pd.DataFrame:
+        """The arrived growth over the stored, where they differ. For an asset with one shared row, that of its close.
+
+        A feed of raw closes goes on showing a split that the stored returns were mended for, and that is no gap.
+        """
+        old_close = self.old_close.reindex(self.close.index)
+        returns, raw = (scale.ffill().shift() / scale for scale in (self.scale, old_close / self.adjusted))
+        gaps = returns.where(((returns - 1).abs() > tolerance) & ((raw - 1).abs() > tolerance))
+        closes = (self.close / old_close).loc[:, self.lone]
+        return gaps.fillna(closes.where((closes - 1).abs() > SAME))
+
+    def rescaled(self) -> dict[str, float]:
+        """On its last stored row, an asset's adjusted close is its close until a dividend comes."""
+        factors = (self.adjusted / self.old_close.reindex(self.close.index)).ffill().iloc[-1].dropna()
+        return {str(symbol): round(factor, 6) for symbol, factor in factors.items() if abs(factor - 1) > 1e-4}
+
+    def additions(self) -> Panel | None:
+        """The cells that are not stored, with total returns on the stored scale."""
+        close, new = self.close, self.close.notna() & self.scale.isna()
+        if not new.to_numpy().any():
+            return None
+        scale = self.scale.ffill().bfill()
+        if len(apart := scale.columns[scale.isna().all() & self.old_close.notna().any()]):
+            scale[apart] = self._joined_by_closes(apart)
+        volume = self.arrived.frame(self.arrived.volume)
+        return Panel.from_frames(close.where(new), (self.adjusted * scale.fillna(1.0)).where(new), volume.where(new))
+
+    def _joined_by_closes(self, symbols: "pd.Index[str]") -> pd.DataFrame:
+        """The scale that joins each run of new prices to the stored price before it, by the raw close's return."""
+        close, old_close = self.close[symbols], self.old_close[symbols]
+        runs = old_close.notna().cumsum().reindex(close.index, method="ffill").fillna(0).where(close.notna())
+        if early := list(runs.columns[runs.eq(0).any()]):
+            raise InputError(f"earlier history must overlap the stored prices, to be joined to them: {some(early)}")
+        before = (self.old_adjusted[symbols] / old_close).ffill().reindex(close.index, method="ffill")
+        return (before * close / self.adjusted[symbols]).where(runs != runs.ffill().shift()).ffill()
 
 
-def _refuse_where(ratios: pd.DataFrame, bound: pd.DataFrame | float, cause: str) -> None:
-    values = ratios.to_numpy()
-    cases = [
-        f"{ratios.columns[column]} on {ratios.index[row]:%Y-%m-%d} (by {abs(values[row, column] - 1):.2%})"
-        for row, column in np.argwhere(np.abs(np.log(values)) > np.log(np.asarray(bound)))
+def _corrections(stored: Panel, arrived: Panel, gaps: pd.DataFrame) -> Panel:
+    """The restated cells of the assets that have `gaps`, and their later ones where the level has moved."""
+    wrong = gaps.columns[gaps.notna().any()]
+    old, new = stored.select(wrong), arrived.select(wrong)
+    close, adjusted, volume = (table.copy() for table in (old.close, old.adjusted, old.volume))
+    given, traded, changes = (
+        frame.reindex(pd.DatetimeIndex(old.dates)).to_numpy()
+        for frame in (new.frame(new.close), new.frame(new.volume), gaps[wrong].fillna(1.0))
+    )
+    for column in range(len(wrong)):
+        rows = np.flatnonzero(old.priced[:, column] & ~np.isnan(given[:, column]))
+        factors = _factors(given[rows, column] / close[rows, column], changes[rows, column])
+        adjusted[rows, column] *= factors[:-1]
+        adjusted[rows[-1] + 1 :, column] *= factors[-1]
+        close[rows, column], volume[rows, column] = given[rows, column], traded[rows, column]
+    changed = old.priced & ((close != old.close) | (adjusted != old.adjusted))
+    return Panel.from_frames(*(old.frame(np.where(changed, table, np.nan)) for table in (close, adjusted, volume)))
+
+
+def _factors(closes: Table, changes: Table) -> Table:
+    """What multiplies the stored level on each shared row, and then after them, given how closes and returns changed.
+
+    If a close at either end changed along with its return, it was wrong itself, so the return beyond it changes too.
+    """
+    if len(closes) == 1:
+        return np.array([closes[0], 1])
+    wrong = (np.abs(closes[[0, -1]] - 1) > SAME) & (changes[[1, -1]] != 1)
+    factors = changes.cumprod() * (closes[0] / closes[1] if wrong[0] else 1)
+    return np.append(factors, factors[-2 if wrong[1] else -1])
+
+
+def _described(gaps: pd.DataFrame) -> list[str]:
+    return [
+        f"{gaps.columns[column]} on {gaps.index[row]:%Y-%m-%d} (by {gaps.to_numpy()[row, column] - 1:+.2%})"
+        for row, column in np.argwhere(gaps.notna().to_numpy())[:1000]
     ]
-    if cases:
-        raise InputError(f"{cause}: {some(cases)}")

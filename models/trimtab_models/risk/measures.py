@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from trimtab_models.agents.moments import LEAST_VOLATILITY, returns_needed
-from trimtab_models.errors import InputError, some
+from trimtab_models.errors import InputError, listed
 from trimtab_models.market.case import Case
 from trimtab_models.market.money import Amount
 from trimtab_models.prices.calendar import require_one_rhythm
@@ -126,4 +126,4 @@ def _doubts(history: History, held: Table) -> list[str]:
             str(jump) for jump in reversed(jumps(panel, panel.adjusted)) if jump.symbol in symbols
         ],
     }
-    return [f"{finding}: {some(cases, 3)}." for finding, cases in findings.items() if cases]
+    return listed(findings, 3)

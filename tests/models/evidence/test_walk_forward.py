@@ -3,6 +3,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from tests.markets import random_walks, trending
 from trimtab_models.agents.baselines import EqualWeight
@@ -12,6 +13,8 @@ from trimtab_models.errors import InputError
 from trimtab_models.evidence.study import study
 from trimtab_models.evidence.verdict import verdict_on
 from trimtab_models.evidence.walk_forward import walk_forward
+from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.terms import Terms
 from trimtab_models.prices.panel import Panel
 
 
@@ -86,3 +89,23 @@ def test_a_lead_that_comes_from_the_prior_is_said_to_and_is_not_called_equal_wei
     ).evidence
     assert (evidence.verdict, evidence.in_effect_equal_weight) == ("beats_baseline", False)
     assert evidence.summary.endswith("and used nothing that it learned.")
+
+
+@pytest.mark.parametrize(
+    ("drift", "training"),
+    [
+        (0, Training(Terms(min_commission=5), capital=50_000)),
+        (-0.002 * (np.arange(20) == 0), Training(mandate=Mandate(max_assets=1))),
+    ],
+    ids=["least commission", "most assets"],
+)
+def test_a_lead_over_a_baseline_that_the_terms_cripple_does_not_count(drift, training):
+    class Last(EqualWeight):
+        name = "last"
+
+        def act(self, prepared, holdings):
+            return torch.eye(20).double()[-1].expand_as(holdings)
+
+    evidence = study(Panel.from_frames(random_walks(1500, 20, 1, drift)), Last(), training).evidence
+    assert (verdict_on(evidence.sharpe_difference), evidence.verdict) == ("beats_baseline", "no_evidence")
+    assert "hold equal weight back" in evidence.summary

@@ -36,7 +36,7 @@ def test_cash_earns_the_rate_that_the_shadows_does():
 )
 def test_from_cash_the_shadow_is_the_equal_weight_backtest_in_whatever_pieces_the_prices_come(terms, mandate):
     prices = random_walks(180)
-    prices.iloc[40:43, 0] = prices.iloc[150:, 1] = np.nan
+    prices.iloc[40:43, 0] = prices.iloc[150:155, 1] = np.nan
     panel, book, points = Panel.from_frames(prices), Book(Decimal(CAPITAL), {}, {}), []
     for end in (11, 12, 13, 41, 152, 153, 158, 180):
         rows = end - 10 - max(0, len(points) - 1)
@@ -50,6 +50,19 @@ def test_a_shadow_that_starts_at_equal_weight_pays_no_opening_fee():
     panel, book = panel_of(A=[10, 11, 11], B=[20, 22, 22]), book_of(0, {"A": 20, "B": 10})
     points = track(panel, Terms(cost_bps=100), panel.day(0), [], [book] * 3, [Mandate()] * 3)
     assert [point.shadow for point in points] == pytest.approx([400, 440, 440])
+
+
+def shadow_of(prices, book, **terms):
+    panel = Panel.from_frames(prices)
+    terms, books = Terms(cost_bps=0, **terms), [book] * len(panel)
+    return [point.shadow for point in track(panel, terms, panel.day(0), [], books, [Mandate()] * len(panel))]
+
+
+def test_the_shadow_sits_through_a_suspension_ignores_a_bad_tick_and_does_not_wait_a_month():
+    held = book_of(0, {"A": 1, "B": 1})
+    assert shadow_of(table(A=[100] * 2 + [None] * 8 + [50], B=[100] * 11), held)[-1] == pytest.approx(150)
+    assert shadow_of(table(A=[100] * 5 + [10, 100], B=[100] * 7), held)[-1] == pytest.approx(200)
+    assert shadow_of(table("ME", A=[100, 80, 80]), book_of(100))[-1] == pytest.approx(80)
 
 
 def test_the_band_of_independent_returns_is_the_lognormal_one_and_does_not_shift_as_it_grows():

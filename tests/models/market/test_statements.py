@@ -5,7 +5,7 @@ import pytest
 from trimtab_models.errors import InputError
 from trimtab_models.market.groups import with_groups
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.statements import read_executions, read_statement
+from trimtab_models.market.statements import Spellings, read_executions, read_statement
 from trimtab_models.prices.files import File, Hints
 
 SYMBOLS = ["AAPL", "CASH", "MSFT", "TTE"]
@@ -30,7 +30,7 @@ EUROPEAN = "Ticker;Shares\nAAPL;1.200\nTTE;10,125\nEUR;1.234,56\n"
 
 
 def statement(text, account=None, **hints):
-    return read_statement(File("p.csv", text.encode()), SYMBOLS, Hints(**hints), account)
+    return read_statement(File("p.csv", text.encode()), Spellings(SYMBOLS), Hints(**hints), account)
 
 
 @pytest.mark.parametrize("text", [TITLED, SWEPT, EUROPEAN], ids=["titled", "swept", "european"])
@@ -73,7 +73,7 @@ def test_a_statement_that_could_be_misread_is_refused(text, cause):
 
 
 def executions(text):
-    return read_executions(File("f.csv", text.encode()), SYMBOLS, Hints())
+    return read_executions(File("f.csv", text.encode()), Spellings(SYMBOLS), Hints())
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def executions(text):
     ],
 )
 def test_executions_are_read_by_side_or_by_sign(text):
-    assert executions(text) == [("AAPL", "buy", 10, 210.5, 1.25, None), ("MSFT", "sell", 3, 400, 0, None)]
+    assert [each[:5] for each in executions(text)] == [("AAPL", "buy", 10, 210.5, 1.25), ("MSFT", "sell", 3, 400, 0)]
 
 
 @pytest.mark.parametrize("row", ["Dividend,AAPL,1,5", "Sell short,AAPL,1,5", "Buy,AAPL,-1,5", "Buy,AAPL,1,"])

@@ -4,6 +4,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 import pytest
+from skfolio.datasets import load_sp500_dataset
 
 from tests.markets import random_walks
 from trimtab_models.errors import InputError
@@ -161,3 +162,18 @@ def test_files_are_joined_by_date_and_never_filled():
 def test_a_frame_without_dates_is_refused():
     with pytest.raises(InputError, match="index must be dates"):
         Panel.from_frames(pd.DataFrame({"A": [1.0, 2.0]}))
+
+
+def test_a_month_of_real_stocks_is_never_taken_for_one_assets_bars():
+    prices = load_sp500_dataset().iloc[:, :10]
+    for start in range(2500, len(prices) - 21, 21):
+        assert len(read(prices.iloc[start : start + 21].to_csv()).symbols) == 10
+
+
+def test_notes_name_stale_runs_and_holidays_and_after_an_append_only_what_is_new():
+    prices = random_walks(60)
+    prices.iloc[10:18, 0] = 100
+    prices.iloc[30, 1:] = np.nan
+    panel, days = Panel.from_frames(prices), prices.index.date
+    assert {note.partition(": ")[2] for note in notes_on(panel)} >= {f"A (8 rows to {days[17]}).", f"{days[30]}."}
+    assert notes_on(panel, 31) == []

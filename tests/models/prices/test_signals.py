@@ -12,7 +12,7 @@ from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.signal_reader import read_signals
 from trimtab_models.prices.signal_updates import join_signals, signal_additions
 from trimtab_models.prices.signals import Signal
-from trimtab_models.prices.updates import additions, overlay
+from trimtab_models.prices.updates import overlay, update
 
 NAN = np.nan
 SYMBOLS = ("AAPL", "BRK.B", "MSFT")
@@ -108,7 +108,7 @@ def test_signals_follow_a_panel_through_cuts_and_appends():
     assert list(panel.signals) == ["a", "z"]
     assert panel.signal("a") is panel.signal("a")
     assert panel.rows(slice(2, None)).select(["B"]).signal("a").values.tolist() == [[2]]
-    longer = overlay([panel, additions(panel, panel_of(A=[1] * 4, B=[1] * 4))])
+    longer = overlay([panel, update(panel, panel_of(A=[1] * 4, B=[1] * 4)).cells])
     assert longer.signal("z").values[-1].tolist() == [7, 3]
 
 

@@ -13,7 +13,7 @@ from trimtab_models.evidence.backtest import Run
 from trimtab_models.evidence.card.coverage import Coverage, coverage
 from trimtab_models.evidence.card.labels import Label, labels
 from trimtab_models.evidence.card.manipulation import Manipulation, manipulation
-from trimtab_models.evidence.card.paths import Paths, Stress
+from trimtab_models.evidence.card.paths import Paths, Stress, stresses
 from trimtab_models.evidence.card.record import Holdings, Year, by_year
 from trimtab_models.evidence.card.reliability import Learning, Reliability, dispersion, lower_cvar
 from trimtab_models.evidence.card.replays import Episode, Friction, crises, frictions
@@ -31,6 +31,7 @@ class Result(BaseModel):
     """A backtest over the test's dates, on its terms and under its mandate."""
 
     metrics: Metrics
+    compound_return: float = Field(description="A year, or in all if the test is shorter.")
     sharpe_difference: Interval | None
     fallbacks: dict[str, int]
 
@@ -65,7 +66,8 @@ def make_card(subject: Subject, seeds: int = SEEDS, progress: Progress = silent)
 
     def result(run: Run) -> Result:
         lead = sharpe_difference(run.returns, subject.equal.returns, subject.panel.periods_per_year)
-        return Result(metrics=run.metrics, sharpe_difference=lead, fallbacks=run.fallbacks)
+        compound = run.values.iloc[-1] ** min(1, subject.panel.periods_per_year / len(run.returns)) - 1
+        return Result(metrics=run.metrics, compound_return=compound, sharpe_difference=lead, fallbacks=run.fallbacks)
 
     return Card(
         evidence=subject.evidence,
@@ -85,7 +87,7 @@ def make_card(subject: Subject, seeds: int = SEEDS, progress: Progress = silent)
             risk_across_rollouts=None if rollouts is None else lower_cvar(rollouts),
         ),
         crises=crises(subject),
-        paths=[each.stress(name) for name, each in traded.items()],
+        paths=stresses(traded),
         frictions=frictions(subject, part(progress, 0.88, 0.96)),
         manipulation=manipulation(subject, part(progress, 0.96, 1)),
         coverage=coverage(subject),

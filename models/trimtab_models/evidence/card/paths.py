@@ -73,6 +73,14 @@ class Traded(NamedTuple):
         )
 
 
+def stresses(traded: dict[str, Traded]) -> list[Stress]:
+    """The shocks have fewer paths, so the first is also given on those alone, to compare them with."""
+    found = [each.stress(name) for name, each in traded.items()]
+    for usual in list(traded.values())[:1]:
+        found.insert(1, Traded._make(part[: found[-1].paths] for part in usual).stress("The paths below, unshocked"))
+    return found
+
+
 class Paths:
     """An agent decides afresh all along each path. A strategy holds the weights that it ended its test with, since
     solving for each decision would take hours."""
@@ -90,7 +98,8 @@ class Paths:
         )
         if self.policy.learns:
             everything = torch.ones(len(panel.symbols), dtype=torch.bool)
-            self.equal = self.limits.smooth(equal_weights(everything), everything)
+            equal = equal_weights(everything)
+            self.equal = self.limits.project(equal, 0 * equal, everything, everything, Size(1))
 
     def under_each_shock(self, progress: Progress) -> dict[str, Traded]:
         """Nothing, where the history is too short to draw years from."""

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from trimtab_models.agents.baselines import EqualWeight
+from trimtab_models.agents.policy import Policy
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.backtest import Run, backtest
 from trimtab_models.evidence.card.subject import Subject
@@ -34,29 +35,37 @@ class Episode(BaseModel):
     start: date
     end: date
     sample: Literal["out_of_sample", "in_sample"] = Field(description="In sample if its fit had seen any of it.")
-    model: Fall
+    model: Fall | None = Field(description="Null where the prices before it are too few for the model.")
     equal_weight: Fall
 
 
 def crises(subject: Subject) -> list[Episode]:
     """Those within the test are cut from it. An earlier one is traded by the first fit, from a quarter before."""
     panel, training, found = subject.panel, subject.training, []
-    earliest = subject.final.rows_needed(panel, training.terms) - 1
-    for crisis in CRISES:
-        if not (rows := crisis.rows_in(panel)) or rows[0] < earliest + training.terms.delay:
-            continue
+    ready, delay = subject.final.rows_needed(panel, training.terms) - 1, training.terms.delay
+
+    def fall(policy: Policy, tested: Run, rows: tuple[int, int], earliest: int) -> Fall:
         first, last = map(panel.day, rows)
-        runs = [subject.run, subject.equal]
-        if rows[0] < subject.start + training.terms.delay:
-            start = max(earliest, rows[0] - panel.periods_per_year // 4 - training.terms.delay)
-            runs = [
-                backtest(panel.until(last), policy, training.terms, training.mandate, start, capital=training.capital)
-                for policy in (next(iter(subject.fits.values())), EqualWeight())
-            ]
-        seen = subject.final.learns and first < min(subject.fits)
-        model, equal = (Fall.of(run, first, last) for run in runs)
-        sample: Literal["out_of_sample", "in_sample"] = "in_sample" if seen else "out_of_sample"
-        found.append(Episode(name=crisis.name, start=first, end=last, sample=sample, model=model, equal_weight=equal))
+        if rows[0] < subject.start + delay:
+            start = max(earliest, rows[0] - panel.periods_per_year // 4 - delay)
+            tested = backtest(
+                panel.until(last), policy, training.terms, training.mandate, start, capital=training.capital
+            )
+        return Fall.of(tested, first, last)
+
+    for crisis in CRISES:
+        if rows := crisis.rows_in(panel):
+            first_fit, runs = next(iter(subject.fits.values())), rows[0] >= ready + delay
+            seen = subject.final.learns and panel.day(rows[0]) < min(subject.fits)
+            episode = Episode(
+                name=crisis.name,
+                start=panel.day(rows[0]),
+                end=panel.day(rows[1]),
+                sample="in_sample" if seen else "out_of_sample",
+                model=fall(first_fit, subject.run, rows, ready) if runs else None,
+                equal_weight=fall(EqualWeight(), subject.equal, rows, 0),
+            )
+            found.append(episode)
     return found
 
 

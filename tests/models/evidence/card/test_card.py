@@ -49,7 +49,7 @@ def test_a_card_shows_the_very_test_that_gave_the_verdict_beside_other_seeds_and
     assert card.seeds[0].metrics == card.strategies["direct"].metrics == skilled.evidence.metrics
     assert card.seeds[1].metrics != card.seeds[0].metrics
     assert {"equal-weight", "buy-and-hold", "markowitz", "hrp", "multi-period"} < set(card.strategies)
-    assert (card.labels, [each.paths for each in card.paths]) == ({}, [1000, 250, 250, 250, 250])
+    assert (card.labels, [each.paths for each in card.paths]) == ({}, [1000] + [250] * 5)
     learning = card.reliability.learning
     assert (learning.updates[0], learning.updates[-1]) == (0, 120)
     assert all(abs(curve[0]) < 0.1 and curve[-1] > 0.5 for curve in learning.curves.values())
@@ -106,6 +106,21 @@ def test_a_crisis_is_in_sample_if_the_fit_saw_it_and_is_left_out_if_the_prices_m
         assert crisis.equal_weight.total_return == pytest.approx(growth.iloc[-1] - 1)
         assert crisis.equal_weight.max_drawdown == pytest.approx((1 - growth / growth.cummax()).max())
     assert [each.start.year for each in crises(subject_of(prices.loc[:"2022-10-11"]))] == [2020]
+
+
+def test_a_crisis_that_comes_too_early_for_the_model_still_shows_what_equal_weight_lost():
+    prices = random_walks(400, 2, end="2021-06-30")
+    (crisis,) = crises(subject_of(prices, "direct", 350, terms=Terms(cost_bps=0), options=QUICK))
+    held = (prices.loc["2020-03-23"] / prices.loc["2020-02-19"]).mean() - 1
+    assert (crisis.model, crisis.equal_weight.total_return) == (None, pytest.approx(held, abs=0.003))
+
+
+def test_paths_hold_no_more_assets_than_the_mandate_allows(unskilled):
+    def spread(**limits):
+        paths = Paths(replace(unskilled, training=Training(mandate=Mandate(**limits))))
+        return np.diff(np.log(paths.under(Shock("", paths=20), silent).model)).std()
+
+    assert spread(max_assets=1) / spread() == pytest.approx(((6**2 + 12**2) / (6**2 + 12**2 / 4)) ** 0.5, rel=0.1)
 
 
 def test_worse_terms_scale_every_cost_and_delay_every_fill():

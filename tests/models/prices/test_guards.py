@@ -3,7 +3,7 @@ import pytest
 from skfolio.datasets import load_sp500_dataset
 
 from tests.markets import panel_of, random_walks
-from trimtab_models.live.guards import suspects
+from trimtab_models.prices.guards import suspects
 from trimtab_models.prices.panel import Panel
 
 

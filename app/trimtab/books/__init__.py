@@ -1,0 +1,1 @@
+"""What changes the books apart from fills: cash, reserves, splits, renames, delistings and reconciliation."""
