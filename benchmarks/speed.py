@@ -47,15 +47,20 @@ def cancel_cards(manager: httpx.Client) -> None:
 
 def api(manager: httpx.Client, officer: httpx.Client, assets: int) -> None:
     prices, size = market(assets, 5000).round(4), f"{assets} assets"
-    history, day = prices.iloc[:-1].to_csv(), prices.iloc[-1:].to_csv()
+    history, days = prices.iloc[:-9].to_csv(), (prices.iloc[:end].tail(3).to_csv() for end in range(4992, 5001))
     dataset = timed(
         f"upload, {size} x 5,000 days",
         lambda: manager.post("/v1/datasets", data={"name": size}, files={"files": ("prices.csv", history)}),
     ).json()["id"]
+    stored = Path("trimtab.db")
+    before = stored.stat().st_size if stored.exists() else 0
     timed(
-        f"append a day, {size}",
-        lambda: manager.post(f"/v1/datasets/{dataset}/prices", files={"files": ("day.csv", day)}),
+        f"append a day with two of overlap, {size}, median of 9",
+        lambda: manager.post(f"/v1/datasets/{dataset}/prices", files={"files": ("day.csv", next(days))}),
+        repeats=9,
     )
+    if before:
+        print(f"stored by an append, {size}: {(stored.stat().st_size - before) / 9000:.0f} kB", flush=True)
     request = {"name": size, "dataset_id": dataset, "cash": 10**8, "mandate": {"max_price_age_days": None}}
     portfolio = manager.post("/v1/portfolios", json=request).json()["id"]
     job = manager.post("/v1/jobs", json={"kind": "train", "portfolio_id": portfolio}).json()

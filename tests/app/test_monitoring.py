@@ -30,7 +30,7 @@ def arrive(desk, portfolio, day, **closes):
 
 
 @pytest.mark.parametrize("eager", [True, False])
-def test_each_date_has_the_holdings_of_when_it_arrived_however_late_it_is_marked(desk, set_time, eager):
+def test_each_date_has_the_holdings_of_its_day_however_late_it_is_marked(desk, set_time, eager):
     def then(day, **closes):
         arrive(desk, portfolio, day, **closes)
         if eager:
@@ -54,7 +54,14 @@ def test_each_date_has_the_holdings_of_when_it_arrived_however_late_it_is_marked
 
     seen, cash = tracking(desk, portfolio), 1000 - 5 * 112 - 3 - 4 * 52
     assert [day[-2:] for day in seen["dates"]] == ["02", "03", "04", "05", "08", "09"]
-    worth = [1000, 1000, 1000, cash + 5 * 111 + 4 * 50, cash + 5 * 120 + 4 * 60, cash + 5 * 90 + 4 * 55]
+    worth = [
+        1000,
+        1000,
+        cash + 5 * 110 + 4 * 52,
+        cash + 5 * 111 + 4 * 50,
+        cash + 5 * 120 + 4 * 60,
+        cash + 5 * 90 + 4 * 55,
+    ]
     assert seen["value"] == pytest.approx([each / 1000 for each in worth])
     # It buys on the 3rd, and its second fill is at the last close.
     assert seen["shadow"] == pytest.approx([1, 1, 1.07, 1.055, 1.2, 1])

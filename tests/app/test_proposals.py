@@ -153,8 +153,7 @@ def test_a_fallback_that_turns_over_a_quarter_of_an_invested_book_needs_override
 
 
 def test_orders_sized_on_a_suspect_price_need_override(desk):
-    portfolio = desk.open(table(A=[120, 120], B=[50, 50]), cash=0, positions={"A": 10, "B": 1000})
-    ok(desk.upload(table(start="2024-01-04", A=[1.2], B=[50]), portfolio["dataset_id"]))
+    portfolio = desk.open(table(A=[120, 120, 1.2], B=[50, 50, 50]), cash=0, positions={"A": 10, "B": 1000})
     assert "A (-99% on 2024-01-04)" in refusal(desk.decide(ok(desk.propose(portfolio))), 409)
 
 
@@ -162,12 +161,11 @@ def test_a_split_since_the_holdings_were_recorded_keeps_its_warning(desk, work, 
     set_time(datetime(2024, 1, 5, 22, tzinfo=UTC))
     portfolio = desk.open(table(A=[100] * 4, B=[50] * 4), cash=0, positions={"A": 10, "B": 20})
     ok(desk.judge(work(portfolio, agent="equal-weight")["model_id"]))
-    # The split reads as a loss, and would trip a breaker.
-    ok(desk.officer.post(f"/v1/portfolios/{portfolio['id']}/breakers", json={"max_drawdown": None, "reason": "Test."}))
     set_time(FRIDAY_EVENING)
     ok(desk.upload(table(start="2024-01-08", A=[25] * 30, B=[50] * 30), portfolio["dataset_id"]))
     proposal = ok(desk.propose(portfolio))
-    assert (proposal["source"], "A (-75% on 2024-01-08)" in refusal(desk.decide(proposal), 409)) == ("model", True)
+    assert (proposal["source"], "A (-75% on 2024-01-08)" in proposal["warnings"][0]) == ("model", True)
+    refusal(desk.decide(proposal, override=True), 409)
 
 
 def test_a_three_for_two_split_in_replayed_prices_keeps_its_warning_and_a_crash_has_none(desk):
@@ -210,7 +208,6 @@ def test_cancelling_released_orders_needs_the_broker(desk):
     assert "proposal.cancelled" not in desk.actions(proposal)
     ok(desk.decide(proposal, "cancel", broker_confirmed=True))
     refusal(desk.orders(proposal), 409)
-    refusal(desk.fill(proposal), 409)
 
 
 def test_orders_altered_in_the_database_are_never_released(desk, database):

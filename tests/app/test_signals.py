@@ -125,7 +125,14 @@ def test_a_dataset_of_the_first_schema_opens_whole_after_the_upgrade(request, tm
     schema.migrate(database)
     with database.read() as session:
         view = service.view(session, session.get_one(Dataset, "ds")).model_dump()
-    assert view == span | {"id": "ds", "name": "Old", "assets": ["A", "B"], "notes": [], "signals": []}
+    assert view == span | {
+        "id": "ds",
+        "name": "Old",
+        "assets": ["A", "B"],
+        "notes": [],
+        "signals": [],
+        "suspected_splits": [],
+    }
     panel = panel_at(database, "ds", 1)
     assert (panel.close.tolist(), panel.day(0), panel.signals) == (close.tolist(), date(2024, 1, 2), {})
     database.engine.dispose()

@@ -55,7 +55,7 @@ def splits(case: Case) -> Finding:
     at_stake = {*case.before.positions, *(order.symbol for order in case.orders)}
     if not (found := [words for symbol, words in case.suspected_splits.items() if symbol in at_stake]):
         return None
-    return False, f"A suspected split must first be confirmed or dismissed: {some(found)}."
+    return False, f"A suspected split must first be confirmed or dismissed, and a bad price restated: {some(found)}."
 
 
 def reconciliation(case: Case) -> Finding:

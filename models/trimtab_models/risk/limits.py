@@ -150,10 +150,10 @@ def _on_orders(case: Case, target: Mapping[str, float]) -> Iterator[Limit]:
         if listed := getattr(mandate, field):
             count = sum(order.side == barred and order.symbol in listed for order in orders)
             yield _limit(field, name, "at most", count, 0, None, "count")
-    if (oldest := mandate.max_reconciliation_age_days) is not None and case.reconciled_on:
-        age = trading_days_since(case.reconciled_on, case.today, weekends_trade=case.weekends_trade)
-        name = "Age of the reconciliation when made, in trading days"
-        yield _limit("max_reconciliation_age_days", name, "at most", age, oldest, False, "count")
+    if (oldest := mandate.max_reconciliation_age_days) is not None:
+        day, name = case.reconciled_on, "Age of the reconciliation when made, in trading days"
+        since = trading_days_since(day, case.today, weekends_trade=case.weekends_trade) if day else None
+        yield _limit("max_reconciliation_age_days", name, "at most", since, oldest, False, "count")
     if (oldest := mandate.max_price_age_days) is not None:
         age = trading_days_since(book.as_of, case.today, weekends_trade=case.weekends_trade)
         yield _limit(

@@ -267,7 +267,7 @@ def test_notes_tell_of_stale_partial_and_suspiciously_early_signals():
         "eps": Signal.from_frame(table("D", "2024-01-06", A=[1, 2]), lag_days=0),
         "old": Signal.from_frame(table("D", "2020-01-01", x=[1, 2]).x, lag_days=0),
     }
-    notes = notes_on(panel_of("D", A=[1] * 20, B=[1] * 20).with_signals(signals))
+    notes = notes_on(panel_of("D", A=range(20, 40), B=range(20, 40)).with_signals(signals))
     assert notes[0].startswith("The signal cpi is dated on the first of the month")
     assert notes[1:] == [
         "The signal eps is not known until 2024-01-06.",
