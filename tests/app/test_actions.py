@@ -1,6 +1,8 @@
 """Splits, renames and delistings."""
 
+from datetime import datetime
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -101,13 +103,75 @@ def test_fills_on_either_side_of_a_split_are_counted_in_their_own_shares(desk, r
 
 
 @on_sqlite
-def test_a_brokers_count_that_already_shows_the_split_is_not_split_again(desk, portfolio):
+def test_where_the_books_may_count_either_kind_of_share_a_person_must_say(desk, set_time):
+    set_time(datetime.fromisoformat(f"{TRUE.index[99].date()}T22:00Z"))
+    portfolio = desk.open(TRUE.iloc[:100], cash=0, positions=HELD)
+    plain = desk.open(dataset_id=portfolio["dataset_id"], positions={"A": 5})
+    set_time(datetime.fromisoformat(f"{DAY}T09:00Z"))
+    opened = desk.open(dataset_id=portfolio["dataset_id"], positions={"A": 40})
     text = "symbol,quantity\nA,400\nB,100\nC,100\nD,100\nCash,0\n"
     made = ok(desk.send(f"portfolios/{portfolio['id']}/reconciliations", text))
-    ok(desk.post(f"reconciliations/{made['id']}/apply"))
-    ok(desk.upload(feed("raw", slice(100, 101)), portfolio["dataset_id"]))
+    assert "differ as by a split" in refusal(desk.post(f"reconciliations/{made['id']}/apply"), 409)
+    ok(desk.post(f"reconciliations/{made['id']}/apply", confirmed=True))
+    for symbols in (["B", "C", "D"], ["A"]):
+        ok(desk.upload(feed("raw", slice(100, 101))[symbols], portfolio["dataset_id"]))
+
+    asked = refusal(split(desk, portfolio), 409)
+    assert [each["id"] in asked for each in (portfolio, opened, plain)] == [True, True, False]
+    assert "set confirmed" in refusal(split(desk, portfolio, new=5), 422)
+    ok(split(desk, portfolio, quantities={portfolio["id"]: 400, opened["id"]: 160}))
+    assert [desk.book(each)[1]["A"] for each in (portfolio, opened, plain)] == [400, 160, 20]
+
+
+@on_sqlite
+@pytest.mark.parametrize("style", ["raw", "adjusted"])
+def test_a_split_that_comes_with_a_new_symbol_is_suspected_and_recorded_once(desk, portfolio, style):
+    ok(desk.upload(feed(style, slice(95, None)).rename(columns={"A": "Z"}), portfolio["dataset_id"]))
+    ok(act(desk, portfolio, "renames", symbol="A", to="Z"))
+    assert "suspected split" in refusal(desk.decide(ok(desk.propose(portfolio)), override=True), 409)
+    ok(split(desk, portfolio, symbol="Z"))
+    ok(act(desk, portfolio, "renames", symbol="Z", to="Y"))
+    refusal(split(desk, portfolio, symbol="Y"), 409)
+    assert desk.book(portfolio)[1]["Y"] == 400
+
+
+@on_sqlite
+def test_restating_raw_closes_leaves_a_confirmed_split_mended_even_one_that_was_first_dismissed(desk, portfolio):
+    ok(desk.upload(feed("raw", slice(100, None)), portfolio["dataset_id"]))
+    ok(act(desk, portfolio, "splits/dismiss", symbol="A", day=DAY))
     ok(split(desk, portfolio))
-    assert desk.book(portfolio)[1]["A"] == 400
+    restated = feed("raw", slice(98, None))
+    restated.iloc[2, 0] *= 1.01
+    assert ok(desk.upload(restated, portfolio["dataset_id"], restate=True))["suspected_splits"] == []
+    value = desk.get(f"portfolios/{portfolio['id']}/tracking")["value"]
+    assert value[-1] == pytest.approx(TRUE.iloc[-1].sum() / TRUE.iloc[99].sum())
+
+
+@on_sqlite
+@pytest.mark.parametrize("reported_first", [True, False])
+@pytest.mark.parametrize(("traded_on", "held"), [("2024-01-04", 220), ("2024-01-05", 210)])
+def test_around_a_small_split_a_fills_date_says_which_shares_it_is_in(desk, reported_first, traded_on, held):
+    portfolio = desk.open(table(A=[110, 110]), positions={"A": 100})
+    proposal = desk.approved(portfolio)
+    ok(desk.upload(table(start="2024-01-04", A=[110, 100]), portfolio["dataset_id"]))
+    assert "set confirmed" in refusal(split(desk, portfolio, day="2024-01-05", new=10, old=11), 422)
+    steps = [
+        lambda: desk.fill(proposal, [fill("A", "buy", 100, 105) | {"traded_on": traded_on}]),
+        lambda: split(desk, portfolio, day="2024-01-05", new=11, old=10),
+    ]
+    for step in steps if reported_first else steps[::-1]:
+        ok(step())
+    assert desk.book(portfolio)[1] == {"A": held}
+
+
+def test_portfolios_that_are_opened_during_a_rename_get_one_name_or_the_other_and_no_error(desk, portfolio):
+    def opened():
+        return desk.propose(desk.open(dataset_id=portfolio["dataset_id"]))
+
+    for old, new in ("AZ", "ZY", "YX"):
+        for answer in at_once(opened, partial(act, desk, portfolio, "renames", symbol=old, to=new), opened, opened):
+            ok(answer)
+    assert {tuple(each["symbols"]) for each in desk.get("portfolios")["items"]} == {tuple("BCDX")}
 
 
 @on_sqlite
@@ -195,4 +259,5 @@ def test_delistings_pay_the_stated_price_and_never_block_the_rest(desk):
         "C",
         "D",
     }
+    assert ok(desk.propose(desk.open(dataset_id=portfolio["dataset_id"])))["weights"]["A"] == 0
     np.testing.assert_allclose(desk.get(f"portfolios/{portfolio['id']}/tracking")["value"], [1, 1, 2110 / 3000])

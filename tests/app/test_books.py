@@ -170,7 +170,7 @@ def test_orders_are_held_back_when_a_withdrawal_has_taken_their_cash(desk):
     ok(change(desk, portfolio, "cash", kind="withdrawal", amount=5))
     assert desk.orders(proposal).status_code == 200
     ok(change(desk, portfolio, "cash", kind="withdrawal", amount=5))
-    assert "a withdrawal took the cash" in refusal(desk.orders(proposal), 409)
+    assert "paid out or reserved" in refusal(desk.orders(proposal), 409)
 
 
 @on_sqlite
@@ -182,6 +182,14 @@ def test_a_file_of_fills_that_is_sent_again_or_has_grown_counts_each_row_once(de
         seen = ok(desk.send(path, sent))
     assert (desk.book(portfolio), seen["slippage"]) == ((610, {"A": 4, "B": 20}), "-2")
     assert "price" in refusal(desk.send(path, text + "Buy,A,1,-5,\n"), 422)
+    ok(desk.fill(seen, [], final=True))
+    ok(
+        desk.send(
+            f"proposals/{ok(desk.decide(ok(desk.propose(portfolio)), override=True))['id']}/fills/file",
+            text + "Buy,A,1,100,\n",
+        )
+    )
+    assert desk.book(portfolio) == (510, {"A": 5, "B": 20})
 
 
 @on_sqlite

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
-from typing import TypeVar
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -15,23 +14,32 @@ from trimtab.auth.roles import Role
 from trimtab.auth.service import require_role
 from trimtab.auth.tables import User
 from trimtab.books.schemas import ActionView, Change, Dated, NewDelisting, NewRename, NewSplit
-from trimtab.books.splitting import old_shares
+from trimtab.books.splitting import quantity_after
 from trimtab.breakers import marks, watching
 from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import Dataset
-from trimtab.db import Database, fetch
+from trimtab.db import Database, fetch, take_turn
 from trimtab.errors import ConflictError
 from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Portfolio
+from trimtab.proposals import service as proposals
+from trimtab.proposals.tables import Proposal
 from trimtab.web import Reasoned
 from trimtab_models.errors import InputError, some
-from trimtab_models.market.book import Side, Trade, renamed
-from trimtab_models.market.mandate import Bounds
+from trimtab_models.market.book import Trade, renamed
 from trimtab_models.market.terms import rekeyed
-from trimtab_models.prices.actions import Action, Delisting, Dismissal, Rename, Split, Suspicion, split_of, unsettled
+from trimtab_models.prices.actions import (
+    Action,
+    Delisting,
+    Dismissal,
+    Rename,
+    Split,
+    Suspicion,
+    split_of,
+    under_new_names,
+    unsettled,
+)
 from trimtab_models.prices.panel import Panel
-
-Kind = TypeVar("Kind", bound=Action)
 
 
 @dataclass(frozen=True)
@@ -46,14 +54,11 @@ class _Scene:
     earlier: list[Action]
     portfolios: list[Portfolio]
 
-    def suspicion(self, of: Dated) -> Suspicion | None:
-        return next((each for each in unsettled(self.earlier) if (each.symbol, each.day) == (of.symbol, of.day)), None)
-
     def require_settled(self, *symbols: str) -> None:
         if found := [str(each) for each in unsettled(self.earlier) if each.symbol in symbols]:
             raise ConflictError(f"first confirm or dismiss the suspected split of {some(found)}")
 
-    def record(self, action: Kind, change: Callable[[Portfolio, Decimal], Decimal]) -> ActionView:
+    def record(self, action: Action, change: Callable[[Portfolio, Decimal], Decimal]) -> ActionView:
         """`change` is given each portfolio and the quantity that it holds, and says what that becomes."""
         recorded, changes = datasets.record(self.session, self.actor, self.dataset, action, self.reason), []
         for portfolio in self.portfolios:
@@ -66,30 +71,38 @@ class _Scene:
 def split(database: Database, user: User, dataset_id: str, request: NewSplit) -> ActionView:
     """It need not have been suspected: a small one never is."""
     with _scene(database, user, dataset_id, request.symbol, request) as scene:
-        session, suspicion = scene.session, scene.suspicion(request)
-        if any(isinstance(x, Split) and (x.symbol, x.day) == (request.symbol, request.day) for x in scene.earlier):
-            raise ConflictError(f"a split of {request.symbol} on {request.day} is recorded already")
-        if not suspicion:
-            scene.require_settled(request.symbol)
-        if strangers := sorted(set(request.already_split) - {each.id for each in scene.portfolios}):
-            raise InputError(f"already_split names portfolios that cannot hold {request.symbol}: {some(strangers)}")
-        action = split_of(scene.panel, request.symbol, request.day, request.new, request.old, suspicion)
+        session, symbol = scene.session, request.symbol
+        same = [each for each in under_new_names(scene.earlier) if (each.symbol, each.day) == (symbol, request.day)]
+        if any(isinstance(each, Split) for each in same):
+            raise ConflictError(f"a split of {symbol} on {request.day} is recorded already")
+        if not (suspicion := next((each for each in reversed(same) if isinstance(each, Suspicion)), None)):
+            scene.require_settled(symbol)
+        if strangers := sorted(set(request.quantities) - {each.id for each in scene.portfolios}):
+            raise InputError(f"quantities names portfolios that cannot hold {symbol}: {some(strangers)}")
+        action = split_of(scene.panel, symbol, request.day, request.new, request.old, suspicion, request.confirmed)
+        found = {each.id: quantity_after(session, each, action, suspicion, scene.earlier) for each in scene.portfolios}
+        quantities = {key: quantity for key, quantity in (found | request.quantities).items() if quantity is not None}
+        if unclear := [f"{each.name} ({each.id})" for each in scene.portfolios if each.id not in quantities]:
+            raise ConflictError(
+                f"the books of {some(unclear)} were opened or reconciled around the split, and may count either "
+                "kind of share: state the quantities that they now hold"
+            )
 
         def change(portfolio: Portfolio, held: Decimal) -> Decimal:
-            old = old_shares(session, portfolio, action, suspicion, scene.earlier)
-            if not old or portfolio.id in request.already_split:
-                return held
-            if (after := held - old + action.shares_for(old)) < 0:
-                raise ConflictError(f"{portfolio.name} has sold more {action.symbol} than it had: reconcile it first")
-            positions = portfolios.holdings_of(session, portfolio).positions | {action.symbol: after}
-            # Tracking counts the shares from the day after their first close, however late this is confirmed.
-            side: Side = "buy" if after > held else "sell"
-            free = {"price": Decimal(0), "fee": Decimal(0), "day": action.day + timedelta(days=1)}
-            changes = {
-                "positions": positions,
-                "trades": [Trade(symbol=action.symbol, side=side, quantity=abs(after - held), **free)],
-            }
-            portfolios.change_holdings(session, portfolio, user.name, "split", request.reason, **changes)
+            if (after := quantities[portfolio.id]) != held:
+                # Tracking counts the shares from the day after their first close, however late this is confirmed.
+                delivery = Trade(
+                    symbol=symbol,
+                    side="buy" if after > held else "sell",
+                    quantity=abs(after - held),
+                    price=Decimal(0),
+                    fee=Decimal(0),
+                    day=action.day + timedelta(days=1),
+                )
+                positions = portfolios.holdings_of(session, portfolio).positions | {symbol: after}
+                portfolios.change_holdings(
+                    session, portfolio, user.name, "split", request.reason, positions=positions, trades=[delivery]
+                )
             return after
 
         return scene.record(action, change)
@@ -98,7 +111,7 @@ def split(database: Database, user: User, dataset_id: str, request: NewSplit) ->
 def dismiss(database: Database, user: User, dataset_id: str, request: Dated) -> ActionView:
     """The move was real, or a bad price that a restatement mends."""
     with _scene(database, user, dataset_id, request.symbol, request) as scene:
-        if not scene.suspicion(request):
+        if not any((each.symbol, each.day) == (request.symbol, request.day) for each in unsettled(scene.earlier)):
             raise ConflictError(f"no split of {request.symbol} on {request.day} is suspected")
         return scene.record(Dismissal(symbol=request.symbol, day=request.day), lambda _, held: held)
 
@@ -138,11 +151,9 @@ def delist(database: Database, user: User, dataset_id: str, request: NewDelistin
             )
 
         def change(portfolio: Portfolio, held: Decimal) -> Decimal:
-            mandate = portfolios.mandate_of(session, portfolio)
-            barred = {"restricted": sorted({*mandate.restricted, symbol})}
-            unfloored = {"bounds": mandate.bounds | {symbol: Bounds(min=0.0)}} if mandate.floor_of(symbol) else {}
-            mandate = mandate.model_copy(update=barred | unfloored)
-            portfolios.record_mandate(session, portfolio, user.name, mandate, request.reason)
+            approved = session.scalar(select(Proposal).filter_by(portfolio_id=portfolio.id, state="approved"))
+            if approved and approved.released_at and proposals.view(session, approved).unfilled.get(symbol):
+                raise ConflictError(f"proposal {approved.id} has an order for it at the broker: report its fills first")
             if held:
                 sale = Trade(symbol=symbol, side="sell", quantity=held, price=request.price, fee=Decimal(0), final=True)
                 book = portfolios.holdings_of(session, portfolio).book.after([sale])
@@ -156,15 +167,11 @@ def delist(database: Database, user: User, dataset_id: str, request: NewDelistin
 @contextmanager
 def _scene(database: Database, user: User, dataset_id: str, symbol: str, request: Reasoned) -> Iterator[_Scene]:
     with audit.attempt(database, user.name, "dataset.refused", dataset_id, request=request) as session:
-        every = select(Portfolio.id).filter_by(dataset_id=fetch(session, Dataset, dataset_id).id).order_by(Portfolio.id)
+        every = select(Portfolio).filter_by(dataset_id=fetch(session, Dataset, dataset_id).id).order_by(Portfolio.id)
         require_role(user, Role.MANAGER, Role.RISK_OFFICER)
-        for key in session.scalars(every).all():
-            portfolios.lock(session, key)
+        take_turn(session, portfolios.opening_lock(dataset_id))
+        holders = [each for each in session.scalars(every.with_for_update(key_share=True)) if symbol in each.symbols]
         dataset = fetch(session, Dataset, dataset_id, lock=True)
-        # Again, for any that was opened while this waited.
-        holders = [
-            each for key in session.scalars(every).all() if symbol in (each := portfolios.lock(session, key)).symbols
-        ]
         version = datasets.version_of(session, dataset.id, dataset.version)
         if symbol not in version.assets:
             raise InputError(f"the dataset has no prices for {symbol}")

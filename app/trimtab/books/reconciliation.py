@@ -21,7 +21,7 @@ from trimtab.portfolios.schemas import OutsidePosition
 from trimtab.portfolios.tables import Holdings
 from trimtab.proposals.tables import Proposal
 from trimtab.uploads import Upload
-from trimtab_models.errors import InputError, describe_invalid, listed
+from trimtab_models.errors import InputError, describe_invalid, listed, some
 from trimtab_models.market.book import latest_quotes
 from trimtab_models.market.statements import Spellings, read_statement
 from trimtab_models.prices.actions import new_names
@@ -87,6 +87,8 @@ def compare(
     broker = statement.positions | {symbol: each.quantity for symbol, each in statement.outside.items()}
     every = [Difference(symbol=None, books=held.cash, broker=held.cash if statement.cash is None else statement.cash)]
     every += [Difference(symbol=s, books=books.get(s, 0), broker=broker.get(s, 0)) for s in sorted(books | broker)]
+    if split := [each.symbol for each in every if each.symbol and _like_a_split(each.books, each.broker)]:
+        warnings.append(f"These differ as by a split, which is to be recorded once its closes are in: {some(split)}.")
     made = Reconciliation(
         id=clock.new_id("rec"),
         portfolio_id=portfolio.id,
@@ -100,6 +102,13 @@ def compare(
     view = ReconciliationView.model_validate(made)
     audit.record(session, actor, "reconciliation.compared", portfolio.id, files=upload.digests, **dict(view))
     return view
+
+
+def _like_a_split(books: Decimal, broker: Decimal) -> bool:
+    """A whole multiple, or 3-for-2 or 5-for-2 or 4-for-3, give or take the fraction that is paid in cash."""
+    fewer, more = sorted((books, broker))
+    ratios = [Decimal(3) / 2, Decimal(5) / 2, Decimal(4) / 3, Decimal(max(2, round(more / fewer)))] if fewer else []
+    return any(abs(more / ratio - fewer) < min(Decimal(1), fewer / 20) for ratio in ratios)
 
 
 def apply(session: Session, *, actor: str, reconciliation_id: str, request: Application) -> ReconciliationView:

@@ -128,5 +128,5 @@ def rename_asset(dataset_id: str, request: NewRename, user: Anyone, database: Db
 
 @router.post("/datasets/{dataset_id}/delistings")
 def delist_asset(dataset_id: str, request: NewDelisting, user: Anyone, database: Db) -> ActionView:
-    """Managers and risk officers. Every position turns into cash at the price, and the asset is restricted."""
+    """Managers and risk officers. Every position turns into cash at the price, and the asset is never bought again."""
     return actions.delist(database, user, dataset_id, request)

@@ -45,7 +45,10 @@ class Dated(Reasoned):
 class NewSplit(Dated):
     new: Shares = Field(examples=[4])
     old: Shares = Field(1, description="So many shares become `new`.")
-    already_split: list[Name] = Field([], description="Portfolios whose books already count the new shares.")
+    quantities: dict[Name, NonNegative] = Field(
+        {}, description="By portfolio, what it now holds in the new shares. Needed where the books cannot tell."
+    )
+    confirmed: bool = Field(False, description="Needed if the closes fit the ratio badly.")
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:

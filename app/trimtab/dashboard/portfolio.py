@@ -19,7 +19,7 @@ from trimtab.dashboard.visitor import Poster, Visitor
 from trimtab.db import Database, fetch
 from trimtab.monitoring import service as monitoring
 from trimtab.monitoring.schemas import Tracking
-from trimtab.portfolios.service import mandate_of
+from trimtab.portfolios.service import holdings_of, mandate_of
 from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals.tables import Proposal
 from trimtab.registry.tables import Model
@@ -94,7 +94,7 @@ def _page(
         portfolio = fetch(session, Portfolio, portfolio_id)
         trips = session.scalars(select(Trip).filter_by(portfolio_id=portfolio.id)).all()
         tracking, outcome = monitoring.tracking(session, portfolio), partial(monitoring.outcome, session, portfolio)
-        events = select(Event).where(Event.subject == portfolio.id, Event.action != "holdings.changed")
+        events = select(Event).where(Event.subject == portfolio.id, ~Event.line.contains('"event":"fills"'))
         return render(
             request,
             "portfolio.html",
@@ -103,6 +103,7 @@ def _page(
             portfolio=portfolio,
             paper=mandate_of(session, portfolio).paper,
             model=session.scalar(select(Model).filter_by(portfolio_id=portfolio.id, state="serving")),
+            books=holdings_of(session, portfolio),
             tracking=tracking,
             figure=_figure(tracking, [trip.day.isoformat() for trip in trips]),
             breakers=breakers.view(session, session.get_one(Watch, portfolio.id)),

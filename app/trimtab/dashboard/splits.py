@@ -4,6 +4,7 @@ from datetime import date
 from typing import Annotated, Literal
 
 from fastapi import Form, Request, Response
+from sqlalchemy import select
 
 from trimtab.books import actions
 from trimtab.books.schemas import ActionView, Dated, NewSplit
@@ -12,6 +13,8 @@ from trimtab.dashboard.rendering import REFUSALS, pages, render
 from trimtab.dashboard.visitor import Poster, Visitor
 from trimtab.datasets.service import suspected_splits
 from trimtab.db import Database
+from trimtab.portfolios.service import holdings_of
+from trimtab.portfolios.tables import Portfolio
 from trimtab.web import Db
 from trimtab_models.errors import InputError
 
@@ -35,15 +38,21 @@ def settle(
     new: Annotated[int, Form()] = 0,
     old: Annotated[int, Form()] = 0,
     reason: Annotated[str, Form()] = "",
+    confirmed: Annotated[bool, Form()] = False,
+    holder: Annotated[list[str] | None, Form()] = None,
+    quantity: Annotated[list[str] | None, Form()] = None,
 ) -> Response:
+    stated = {key: each for key, each in zip(holder or (), quantity or (), strict=False) if each}
     try:
         which = Dated(symbol=symbol, day=day, reason=reason)
         if action == "dismiss":
             return _page(request, database, done=actions.dismiss(database, user, dataset_id, which))
-        split = NewSplit(new=new, old=old, **dict(which))
+        split = NewSplit.model_validate(
+            {"new": new, "old": old, "quantities": stated, "confirmed": confirmed} | dict(which)
+        )
         return _page(request, database, done=actions.split(database, user, dataset_id, split))
     except (*REFUSALS, InputError) as error:
-        return _page(request, database, error, typed={(dataset_id, symbol, day): (reason, new, old)})
+        return _page(request, database, error, typed={(dataset_id, symbol, day): (reason, new, old, stated)})
 
 
 def _page(
@@ -54,5 +63,6 @@ def _page(
     typed: object = None,
 ) -> Response:
     with database.read() as session:
-        found = {"splits": suspected_splits(session), "portfolios": portfolios_by_id(session)}
+        every = [(each, holdings_of(session, each).positions) for each in session.scalars(select(Portfolio))]
+        found = {"splits": suspected_splits(session), "portfolios": portfolios_by_id(session), "every": every}
         return render(request, "splits.html", error, done=done, typed=typed or {}, **found)

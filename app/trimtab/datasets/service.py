@@ -18,7 +18,7 @@ from trimtab.datasets.tables import Dataset, DatasetVersion
 from trimtab.db import fetch
 from trimtab.errors import UnavailableError
 from trimtab_models.errors import InputError, listed
-from trimtab_models.prices.actions import Action, Suspicion, suspicions, unsettled
+from trimtab_models.prices.actions import Action, Rename, Suspicion, mended, suspicions, unsettled
 from trimtab_models.prices.notes import notes_on
 from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.reader import Reading, refuse_respellings
@@ -48,12 +48,13 @@ def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Read
     dataset = fetch(session, Dataset, dataset_id, lock=True)
     previous = version_of(session, dataset.id, dataset.version)
     stored = panel_of(session, previous)
-    cells, rescaled, restated = update(stored, prices.panel, restate)
+    earlier = actions_of(session, previous)
+    cells, rescaled, restated = update(stored, mended(prices.panel, stored, earlier), restate)
     refuse_future("a price", cells.day(-1))
     panel = overlay([stored, cells])
     refuse_respellings(panel)
     dataset.version += 1
-    waiting = {(each.symbol, each.day) for each in unsettled(actions_of(session, previous))}
+    waiting = {(each.symbol, each.day) for each in unsettled(earlier)}
     suspected = [each for each in suspicions(stored, panel) if (each.symbol, each.day) not in waiting]
     findings = {
         "New assets, which no open portfolio trades": sorted(set(panel.symbols) - set(stored.symbols)),
@@ -74,11 +75,14 @@ def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Read
 def record(session: Session, actor: str, dataset: Dataset, action: Action, reason: str) -> Action:
     """Make a new version of a locked dataset. The portfolios are the caller's to change."""
     previous = version_of(session, dataset.id, dataset.version)
-    whole = Reading(action.applied_to(panel_of(session, previous)), [])
+    stored = panel_of(session, previous)
+    whole = Reading(action.applied_to(stored), [])
+    # A new symbol often comes with a split.
+    suspected = suspicions(action.history_in(stored), whole.panel) if isinstance(action, Rename) else []
     dataset.version += 1
     action = action.model_copy(update={"version": dataset.version})
     version = _add_version(
-        session, actor, dataset, previous.digest, chunks.pack_action(action), whole, action.day, [action]
+        session, actor, dataset, previous.digest, chunks.pack_action(action), whole, action.day, [action, *suspected]
     )
     audit.record(
         session, actor, f"asset.{action.kind}", dataset.id, reason=reason, digest=version.digest, **dict(action)

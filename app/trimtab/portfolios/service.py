@@ -16,7 +16,7 @@ from trimtab.auth.service import require_role
 from trimtab.auth.tables import User
 from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import Dataset
-from trimtab.db import Database, fetch
+from trimtab.db import Database, fetch, take_turn
 from trimtab.portfolios.schemas import BookView, Event, HoldingsView, MandateChange, NewPortfolio, PortfolioView
 from trimtab.portfolios.tables import Holdings, MandateVersion, Portfolio
 from trimtab_models.errors import InputError, describe_invalid, some
@@ -29,6 +29,7 @@ Part = TypeVar("Part", Holdings, MandateVersion)
 
 def open_portfolio(session: Session, *, actor: str, request: NewPortfolio) -> PortfolioView:
     dataset = fetch(session, Dataset, request.dataset_id)
+    take_turn(session, opening_lock(dataset.id), shared=True)
     assets = datasets.version_of(session, dataset.id, datasets.hold_latest(session, dataset.id)).assets
     symbols = tuple(sorted(set(request.symbols or set(assets) - set(request.outside))))
     if unknown := sorted({*symbols, *request.positions} - set(assets)):
@@ -103,6 +104,11 @@ def worth(session: Session, portfolio: Portfolio) -> Decimal:
     """At the latest closes."""
     panel = datasets.panel_of(session, datasets.latest(session, portfolio.dataset_id), portfolio.symbols)
     return holdings_of(session, portfolio).whole_book(latest_quotes(panel)).value
+
+
+def opening_lock(dataset_id: str) -> str:
+    """Whoever holds it alone knows all of the dataset's portfolios."""
+    return f"opening {dataset_id}"
 
 
 def lock(session: Session, portfolio_id: str) -> Portfolio:

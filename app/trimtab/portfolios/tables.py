@@ -56,6 +56,9 @@ class Holdings(Versioned, Base):
         """The cash and the positions that trade, unpriced."""
         return Book(self.cash, self.positions, {})
 
+    def reserved_on(self, day: date) -> Decimal:
+        return sum((each.amount for each in self.reserves if (each.start or day) <= day), Decimal(0))
+
     def whole_book(self, quotes: Mapping[str, Quote]) -> Book:
         """With the outside positions too."""
         manual = {symbol: Quote(price=each.price, date=each.date, manual=True) for symbol, each in self.outside.items()}

@@ -29,7 +29,7 @@ from trimtab_models.market.checks import run_checks
 from trimtab_models.market.costs import Tariff
 from trimtab_models.market.orders import size_orders
 from trimtab_models.market.projection import Limits, Size, idle_cash_notes
-from trimtab_models.prices.actions import Action, unexplained, unsettled
+from trimtab_models.prices.actions import Action, delisted, unexplained, unsettled
 from trimtab_models.prices.guards import Suspect, suspects
 from trimtab_models.prices.panel import GRACE_ROWS
 
@@ -81,8 +81,8 @@ def work_out(
     panel, terms = datasets.panel_of(session, prices, rules.symbols, tuple(holdings.outside)), rules.terms
     if afresh:
         panel = datasets.load(session, prices).select(rules.symbols).widened(holdings.outside)
-    mandate, tariff = rules.mandate.among(panel.symbols), Tariff.latest(panel, terms)
-    reserved = sum((each.amount for each in holdings.reserves if (each.start or date.min) <= now.date()), Decimal(0))
+    mandate, tariff = rules.mandate.barring(delisted(actions)).among(panel.symbols), Tariff.latest(panel, terms)
+    reserved = holdings.reserved_on(now.date())
     book = holdings.whole_book(latest_quotes(panel, tariff.capacity_at(-1)))
     book = replace(book, cash=book.cash - reserved)
     if book.value <= 0:

@@ -4,6 +4,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 
 from pydantic import ValidationError
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -21,8 +22,9 @@ from trimtab.proposals.tables import Fill, Proposal
 from trimtab.uploads import Upload
 from trimtab_models.errors import InputError, describe_invalid, some
 from trimtab_models.market.book import Order, Trade
+from trimtab_models.market.executions import read_executions
 from trimtab_models.market.money import plain
-from trimtab_models.market.statements import Spellings, read_executions
+from trimtab_models.market.statements import Spellings
 from trimtab_models.prices.actions import Action, Rename, Split, new_names
 
 
@@ -36,7 +38,7 @@ def report_fills(session: Session, *, actor: str, proposal_id: str, report: Fill
         new: old for old, new in new_names(since).items() if old in seen.unfilled and new not in seen.unfilled
     }
     fills = [fill.model_copy(update={"symbol": ordered_as.get(fill.symbol, fill.symbol)}) for fill in report.fills]
-    fills = _not_yet_booked(fills, seen.fills)
+    fills = _not_yet_booked(_not_booked_elsewhere(session, portfolio, fills), seen.fills)
     unfilled = _unfilled_after(fills, seen, report.confirmed)
     if fills:
         if late and not report.confirmed and changes_since(session, proposal, "reconciliation"):
@@ -98,14 +100,22 @@ def _carried_through(actions: list[Action], trade: Trade) -> Trade:
     for action in actions:
         if action.symbol == trade.symbol and isinstance(action, Rename):
             trade = trade.model_copy(update={"symbol": action.to})
-        elif action.symbol == trade.symbol and isinstance(action, Split) and action.is_before(trade.price, True):
+        elif action.symbol == trade.symbol and isinstance(action, Split) and action.is_before(trade.price, trade.day):
             price = round(trade.price * action.old / action.new, 12)
             trade = trade.model_copy(update={"quantity": action.shares_for(trade.quantity), "price": price})
     return trade
 
 
-def _as_trade(fill: NewFill | FillView) -> Trade:
+def _as_trade(fill: NewFill | FillView | Fill) -> Trade:
     return Trade.model_validate(fill, from_attributes=True)
+
+
+def _not_booked_elsewhere(session: Session, portfolio: Portfolio, fills: list[NewFill]) -> list[NewFill]:
+    """A broker's report may go back to earlier proposals. An id alone says too little: some start anew each day."""
+    mine = select(Fill).join(Proposal).where(Proposal.portfolio_id == portfolio.id)
+    booked = session.scalars(mine.where(Fill.execution_id.in_({fill.execution_id for fill in fills} - {None})))
+    known = {(fill.execution_id, _as_trade(fill)) for fill in booked}
+    return [fill for fill in fills if (fill.execution_id, _as_trade(fill)) not in known]
 
 
 def _not_yet_booked(fills: list[NewFill], booked: list[FillView]) -> list[NewFill]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from dataclasses import replace
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -19,6 +20,7 @@ from trimtab.portfolios.tables import Holdings, Portfolio
 from trimtab.proposals import lifecycle, service
 from trimtab.proposals.schemas import ProposalView
 from trimtab.proposals.tables import Proposal
+from trimtab_models.market.book import Order
 from trimtab_models.market.money import plain
 from trimtab_models.prices.actions import Action, Dismissal, Suspicion, unsettled
 from trimtab_models.spreadsheet import as_text
@@ -75,8 +77,10 @@ def _why_missized(session: Session, portfolio: Portfolio, proposal: Proposal, se
             return f"{action.symbol} {'may have split' if isinstance(action, Suspicion) else f'was {action.kind}'}"
     if changes_since(session, proposal, "late_fills"):
         return "late fills of an earlier proposal were booked"
-    if changes_since(session, proposal, "withdrawal"):
-        rest = [order.model_copy(update={"quantity": seen.unfilled[order.symbol]}) for order in seen.orders]
-        if portfolios.holdings_of(session, portfolio).book.after(o for o in rest if o.quantity).cash < 0:
-            return "a withdrawal took the cash that they need"
+    rest = [each.model_copy(update={"quantity": left}) for each in seen.orders if (left := seen.unfilled[each.symbol])]
+    holdings, filled = portfolios.holdings_of(session, portfolio), (Order.model_validate(dict(x)) for x in seen.fills)
+    free = replace(holdings.book, cash=holdings.cash - holdings.reserved_on(clock.now().date()))
+    taken = free.cash < seen.book.after(filled).cash
+    if taken and any(order.side == "buy" for order in rest) and free.after(rest).cash < 0:
+        return "the cash that they need has been paid out or reserved"
     return None

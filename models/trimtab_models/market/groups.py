@@ -28,6 +28,8 @@ def with_groups(mandate: Mandate, file: File, symbols: Collection[str], hints: H
     groups: dict[str, dict[str, Any]] = defaultdict(lambda: {"symbols": []})
     spellings, strangers = Spellings(symbols), []
 
+    labels = {" ".join(name.casefold().split()): name for name in mandate.groups}
+
     def read(text: Text) -> None:
         records = Records(text, FIELDS, ("symbol", "any label"), hints.decimal)
         columns = [label for label in LABELS if label in records.positions]
@@ -40,7 +42,8 @@ def with_groups(mandate: Mandate, file: File, symbols: Collection[str], hints: H
                 if not (known := spellings.of(symbol)):
                     strangers.append(symbol)
                 elif label.lower() not in MISSING or label == "NA":
-                    group = groups[label if len(columns) == 1 else f"{column}: {label}"]
+                    label = label if len(columns) == 1 else f"{column}: {label}"
+                    group = groups[labels.setdefault(" ".join(label.casefold().split()), label)]
                     group["symbols"] = sorted({*group["symbols"], known})
                     for name, end in zip(("min", "max"), own, strict=True):
                         if end is not None and group.setdefault(name, float(end)) != float(end):

@@ -107,5 +107,11 @@ class Mandate(BaseModel):
         own = {name: {s: x for s, x in getattr(self, name).items() if s in known} for name in ("bounds", "lot_sizes")}
         return self.model_copy(update={"groups": groups, **lists, **own})
 
+    def barring(self, symbols: Collection[str]) -> "Mandate":
+        """With these assets restricted, and under no floor of their own."""
+        bounds = self.bounds | {symbol: Bounds(min=0.0) for symbol in symbols if self.floor_of(symbol)}
+        restricted = [*self.restricted, *sorted(set(symbols) - set(self.restricted))]
+        return self.model_copy(update={"bounds": bounds, "restricted": restricted})
+
     def lot(self, symbol: str) -> Decimal:
         return self.lot_sizes.get(symbol, self.lot_size)

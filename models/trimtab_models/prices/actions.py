@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -20,6 +20,7 @@ LARGEST_DIVIDEND = 1.15
 """A dividend rescales history by less than this, and a split that is smaller cannot be told from a day's move."""
 LARGEST_REST = 1.35
 """What may be left of the day's move once a split is taken out of it."""
+USUAL_REST = 1.1
 
 
 class Recorded(BaseModel):
@@ -53,6 +54,7 @@ class Split(Recorded):
     kind: Literal["split"] = "split"
     new: int
     old: int
+    day_before: date
     close_before: float
     mends_returns: bool = Field(description="The total return showed it as a move, and no longer does.")
 
@@ -67,9 +69,11 @@ class Split(Recorded):
     def shares_for(self, quantity: Decimal) -> Decimal:
         return round(quantity * self.new / self.old, 12)
 
-    def is_before(self, price: Decimal, otherwise: bool) -> bool:
-        """Whether a trade at this price was in the old shares. `otherwise` answers for a split too small to tell."""
-        return _nearer(float(price) / self.close_before, 1, 1 / self.ratio) if self.shows_in_prices else otherwise
+    def is_before(self, price: Decimal, day: date | None) -> bool:
+        """Whether a trade was in the old shares: by its price, or by its date if the price cannot tell."""
+        if self.shows_in_prices and price:
+            return _nearer(float(price) / self.close_before, 1, 1 / self.ratio)
+        return day is None or day <= self.day - timedelta(days=bool(price))
 
     def applied_to(self, panel: Panel) -> Panel:
         if not self.mends_returns:
@@ -83,9 +87,12 @@ class Rename(Recorded):
     kind: Literal["renamed"] = "renamed"
     to: str
 
+    def history_in(self, panel: Panel) -> Panel:
+        return replace(panel.select([self.symbol]), symbols=(self.to,))
+
     def applied_to(self, panel: Panel) -> Panel:
         """Prices that have already arrived under the new symbol are joined on, and must agree where they overlap."""
-        own = replace(panel.select([self.symbol]), symbols=(self.to,))
+        own = self.history_in(panel)
         others = [panel.select(rest)] if (rest := set(panel.symbols) - {self.symbol, self.to}) else []
         later = []
         if self.to in panel.symbols:
@@ -126,14 +133,37 @@ def unsettled(actions: Iterable[Action]) -> list[Suspicion]:
     return list(found.values())
 
 
+def under_new_names(actions: Sequence[Action]) -> list[Action]:
+    """Each with the symbol that its asset has in the end."""
+    return [
+        each.model_copy(update={"symbol": new_names(actions, each.version).get(each.symbol, each.symbol)})
+        for each in actions
+    ]
+
+
 def unexplained(closes: Iterable[Suspect], actions: Sequence[Action]) -> list[Suspect]:
     """Those that nobody has yet confirmed as a split, or vouched for."""
-    settled = {
-        (new_names(actions, each.version).get(each.symbol, each.symbol), each.day)
-        for each in actions
-        if isinstance(each, Split | Dismissal)
-    }
+    settled = {(each.symbol, each.day) for each in under_new_names(actions) if isinstance(each, Split | Dismissal)}
     return [close for close in closes if (close.symbol, close.day) not in settled]
+
+
+def delisted(actions: Sequence[Action]) -> set[str]:
+    return {each.symbol for each in under_new_names(actions) if isinstance(each, Delisting)}
+
+
+def mended(arrived: Panel, stored: Panel, actions: Sequence[Action]) -> Panel:
+    """A feed of raw closes goes on showing a confirmed split as a move. This takes it out of the total return."""
+    for split in under_new_names(actions):
+        if (
+            isinstance(split, Split)
+            and split.symbol in arrived.symbols
+            and arrived.day(0) < split.day <= arrived.day(-1)
+        ):
+            sent, known = (x.growth[x.row_from(split.day), x.symbols.index(split.symbol)] for x in (arrived, stored))
+            arrived = split.model_copy(update={"mends_returns": _nearer(sent / known, 1 / split.ratio, 1)}).applied_to(
+                arrived
+            )
+    return arrived
 
 
 def new_names(actions: Iterable[Action], after: int = 0) -> Mapping[str, str]:
@@ -179,19 +209,31 @@ def suspicions(stored: Panel, whole: Panel) -> list[Suspicion]:
     return found
 
 
-def split_of(panel: Panel, symbol: str, day: date, new: int, old: int, suspected: Suspicion | None) -> Split:
-    """Refuses a ratio that the closes contradict, such as one that is upside down."""
+def split_of(
+    panel: Panel, symbol: str, day: date, new: int, old: int, suspected: Suspicion | None, confirmed: bool = False
+) -> Split:
+    """Refuses a ratio that the closes contradict, and unless `confirmed`, one that they make unlikely."""
     own, ratio = panel.select([symbol]), new / old
     if day not in own.dates[1:].tolist():
         raise InputError(f"{symbol} has no close on {day} that follows another: give the first close in the new shares")
     row = own.row_from(day)
     before = suspected.close_before if suspected else own.close[row - 1, 0]
     move, total = own.close[row, 0] / before, own.growth[row, 0]
-    split = Split(symbol=symbol, day=day, new=new, old=old, close_before=before, mends_returns=False)
-    if not 1 / LARGEST_REST < move * ratio < LARGEST_REST or (split.shows_in_prices and _nearer(move, 1, 1 / ratio)):
+    known = {
+        "symbol": symbol,
+        "day": day,
+        "new": new,
+        "old": old,
+        "day_before": own.day(row - 1),
+        "close_before": before,
+    }
+    split = Split.model_validate(known | {"mends_returns": False})
+    rest, likelier_none = ratio / suspected.ratio if suspected else ratio * move, _nearer(move, 1, 1 / ratio)
+    hopeless = not 1 / LARGEST_REST < rest < LARGEST_REST or (split.shows_in_prices and likelier_none)
+    if hopeless or (not confirmed and (likelier_none or not 1 / USUAL_REST < rest < USUAL_REST)):
         raise InputError(
-            f"the close of {symbol} went from {before:g} to {own.close[row, 0]:g} on {day}, "
-            f"which does not fit {new} new shares for {old} old"
+            f"the close of {symbol} went from {before:g} to {own.close[row, 0]:g} on {day}, which does not fit "
+            f"{new} new shares for {old} old{'' if hopeless else ' well: correct it, or set confirmed'}"
         )
     mends = _nearer(total, 1 / ratio, 1) if split.shows_in_prices else _nearer(move / total, 1, 1 / ratio)
     return split.model_copy(update={"mends_returns": mends})

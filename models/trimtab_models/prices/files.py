@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple, TypeVar
@@ -85,7 +86,8 @@ def _open(file: File, hints: Hints) -> list[Text]:
     packed = name.suffix.lower() == ".gz"
     content = _decode(file.content, packed)
     head = [line for line in content[:200_000].splitlines()[:HEAD_ROWS] if line]
-    separator = next((mark for mark in "\t;|" if 2 * sum(mark in line for line in head) > len(head)), ",")
+    votes = Counter(next((mark for mark in "\t;|," if mark in line), "") for line in head)
+    separator = max(",\t;|", key=lambda mark: votes[mark])
     return [Text(file.name, PurePath(name.stem).stem if packed else name.stem, content, separator)]
 
 
@@ -127,10 +129,11 @@ def _sheets(content: bytes, chosen: str | None, mark: str) -> dict[str, str]:
 
 
 def _unmerged(sheet: CalamineSheet) -> list[list[Any]]:
-    """A merged cell's value stands in each of its cells, unless it is a title: alone on its row."""
+    """A merged cell's value stands in each of its cells, unless it is an amount, or a title: alone on its row."""
     rows = sheet.to_python(skip_empty_area=False)
     for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-        if top < len(rows) and left < len(rows[top]) and rows[top].count("") < len(rows[top]) - 1:
+        cells = rows[top] if top < len(rows) else []
+        if left < len(cells) and cells.count("") < len(cells) - 1 and not isinstance(cells[left], float | int):
             for row in rows[top : bottom + 1]:
                 row[left : right + 1] = [rows[top][left]] * len(row[left : right + 1])
     return rows

@@ -19,6 +19,11 @@ FIELD_NAMES: dict[Field, tuple[str, ...]] = {
 PRICE_NAMES = {*FIELD_NAMES["close"], *FIELD_NAMES["adjusted"]}
 ADJUSTED = re.compile(r"adj(usted)?(close|closing|last|price)+|(close|last|price)+adj(usted)?")
 MOST_FIELDS = 20
+FIELD_WORDS = {
+    *("symbol", "ticker", "volume", "volumen", "sharesoutstanding", "marketcap", "netassets", "dividends"),
+    *("schluss", "schlusskurs", "cloture", "clôture", "cierre", "chiusura", "zamkniecie", "fechamento"),
+}
+"""Headers that are no asset's symbol."""
 # Headers that, all together, mark one asset's bars. A file too short to show that by its numbers has only these.
 BAR_HEADERS = (
     {"high", "low"},
@@ -85,7 +90,7 @@ def find_layout(headers: list[dict[int, str]], stem: str, price_column: str | No
 
 def _names_fields(keys: set[str]) -> bool:
     """Whether headers name fields, not assets. NAV, LAST, OPEN and LOW are tickers too, so need more to count."""
-    if keys & PRICE_NAMES - {"nav", "last"} or keys & {"symbol", "ticker", "volume"}:
+    if keys & PRICE_NAMES - {"nav", "last"} or keys & FIELD_WORDS or keys >= {"bid", "ask"}:
         return True
     if keys & PRICE_NAMES and (len(keys) == 1 or keys.intersection(SYMBOL_NAMES)):
         return len(keys) <= MOST_FIELDS

@@ -36,6 +36,8 @@ def read_quotes(text: Text, hints: Hints) -> tuple[pd.DataFrame, list[str]]:
         raise InputError("its columns look like one asset's open, high, low and close: name one with --price-column")
     # Volume sets no price, so a form such as 1.2M counts as unknown rather than refusing the file.
     volume_cells = pd.Series(cells[:, 1 + len(prices) :][:, : len(volumes)].ravel(), dtype=str)
+    grouped = volume_cells.str.fullmatch(r"\d{1,3}([.,]\d{3}){2,}" + r"|\d{1,3},\d{3}" * (sheet.separator == ","))
+    volume_cells = volume_cells.mask(grouped, volume_cells[grouped].str.replace("[.,]", "", regex=True))
     volume = pd.to_numeric(volume_cells.mask(volume_cells.str.fullmatch(r"\d{1,3}\.\d{3}")), errors="coerce")
     values = np.hstack([numbers, volume.to_numpy(float).reshape(len(lines), -1)])
 

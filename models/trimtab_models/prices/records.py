@@ -8,12 +8,12 @@ import numpy as np
 
 from trimtab_models.errors import InputError, some
 from trimtab_models.prices.cells import DecimalMark, parse_numbers
-from trimtab_models.prices.files import Text
+from trimtab_models.prices.files import Row, Text
 from trimtab_models.prices.layout import key
 from trimtab_models.spreadsheet import from_text
 
 UNIT = re.compile(r"\s*\(.*\)$")
-BRACKETED = re.compile(r"^\((.*)\)$")
+BRACKETED = re.compile(r"^([^\w(]*)\((.*)\)$")
 
 
 class Records:
@@ -31,14 +31,24 @@ class Records:
         else:
             needed = " and ".join(f"one headed {fields[name][0]}" for name in required)
             raise InputError(f"no row of headers was found: it needs columns, {needed}")
-        # Small print is text in the first cell alone. A lone symbol is a record that lacks its figures.
-        self.rows = [row for row in rows if any(row[1][1:]) or len(row[1][0].split()) == 1]
-        for line, cells in self.rows:
-            if any(cell.strip() for cell in cells[len(self.headers) :]):
+        self.rows: list[Row] = []
+        aside = None
+        for line, cells in rows:
+            # Small print is a lone cell of words. A lone symbol is a record that lacks its figures.
+            if len(filled := [cell for cell in cells if cell.strip()]) < 2 and len("".join(filled).split()) != 1:
+                aside = aside or (line if filled and self.rows else None)
+            elif aside or _positions(cells, fields).keys() >= set(required):
+                raise InputError(f"line {aside or line} starts another section or table: keep one in the file")
+            elif any(cell.strip() for cell in cells[len(self.headers) :]):
                 raise InputError(f"line {line} has more cells than the header: put numbers with commas in quotes")
-            if _positions(cells, fields).keys() >= set(required):
-                raise InputError(f"line {line} starts a second table: keep one in the file")
+            else:
+                self.rows.append((line, cells))
         self.lines = [line for line, _ in self.rows]
+
+    def unused(self, pattern: str) -> dict[int, str]:
+        """The headers, by position, that no field has and whose `key` holds the pattern."""
+        free = (each for each in enumerate(self.headers) if each[0] not in self.positions.values())
+        return {position: header for position, header in free if re.search(pattern, key(header))}
 
     def texts(self, field: str) -> list[str]:
         """Empty where the column or the cell is absent."""
@@ -49,7 +59,10 @@ class Records:
 
     def numbers(self, *fields: str, percent: bool = False) -> list[list[Decimal | None]]:
         """A list for each field. They are read together, since any cell may show which the decimal mark is."""
-        cells = np.array([[BRACKETED.sub(r"-\1", cell) for cell in self.texts(field)] for field in fields], object)
+        cells = np.array(
+            [[BRACKETED.sub(r"-\2", cell).replace("\u2212", "-") for cell in self.texts(field)] for field in fields],
+            object,
+        )
 
         def locate(cell: int) -> str:
             field, row = divmod(cell, len(self.rows))

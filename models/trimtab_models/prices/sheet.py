@@ -8,9 +8,10 @@ from operator import itemgetter
 import numpy as np
 
 from trimtab_models.errors import InputError
-from trimtab_models.prices.cells import Cells, is_date
+from trimtab_models.prices.cells import TIME_OF_DAY, Cells, is_date
 from trimtab_models.prices.files import HEAD_ROWS, Row, Text
 
+DATE_HEADER = re.compile(r"(trade|price|data|nav)?[ _]?date", re.IGNORECASE)
 ROW_NUMBER = re.compile(r"#|id|index|no\.?|row|unnamed: 0", re.IGNORECASE)
 
 
@@ -73,9 +74,13 @@ def _find_dates(rows: list[Row]) -> tuple[int, int]:
     if not found:
         raise InputError("no column of dates, such as 2024-01-31, was found" if rows else "it is empty")
     counts = Counter(position for _, position in found)
-    headed = {at for _, cells in rows for at, cell in enumerate(cells) if cell.strip().lower() == "date"}
+    headed = {at for _, cells in rows for at, cell in enumerate(cells) if DATE_HEADER.fullmatch(cell.strip())}
     position = max(counts, key=lambda at: (at in headed and 2 * counts[at] > max(counts.values()), counts[at], -at))
     dated = [index for index, at in found if at == position]
+    last = rows[dated[-1]][1]
+    days = {TIME_OF_DAY.sub("", last[at]) for at in counts if counts[at] >= counts[position] and at < len(last)}
+    if len(days) > 1 and len(dated) > 1 and position not in headed:
+        raise InputError("several columns hold dates: head the one that dates the prices as date")
     # A title line may hold a date too, but no figures.
     with_figures = (i for i in dated if sum(any(map(str.isdigit, cell)) for cell in rows[i][1]) > 1)
     first = next(with_figures, dated[0])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trimtab_models.errors import InputError, some
-from trimtab_models.prices.panel import Panel, Table
+from trimtab_models.prices.panel import Panel
 
 TOLERANCE = 2e-3
 """How far two quotes of one return may differ, besides rounding to the cent."""
@@ -44,17 +44,20 @@ def update(stored: Panel, arrived: Panel, restate: bool = False) -> Update:
     overlap, parts, restated = _Overlap(stored, arrived), [], []
     rescaled = overlap.rescaled()
     if restate and (gaps := overlap.gaps(SAME)).notna().any(axis=None):
-        restated, parts = _described(gaps), [_corrections(stored, arrived, gaps)]
+        restated, parts = _described(gaps), [_corrections(stored, arrived, gaps, overlap.gaps(overlap.tolerance))]
         overlap = _Overlap(overlay([stored, *parts]), arrived)
-    elif cases := _described(overlap.gaps(overlap.tolerance)):
-        lone = " (one overlapping row cannot show that history was only rescaled)" * bool(overlap.lone.any())
+    elif cases := _described(gaps := overlap.gaps(overlap.tolerance)):
+        lone = "One overlapping row cannot show that a dividend only rescaled history: send more. "
         raise InputError(
-            f"returns disagree with the stored ones{lone}: {some(cases)}. If these prices are right, set restate"
+            f"returns disagree with the stored ones: {some(cases)}. "
+            f"{lone * bool((gaps.notna().any() & overlap.lone).any())}If the stored prices are wrong, set restate"
         )
     if added := overlap.additions():
         parts.append(added)
     if not parts:
-        raise InputError("these prices are all stored already")
+        raise InputError(
+            "these prices are all stored already" + ": start a restatement at a row that is right" * restate
+        )
     return Update(overlay(parts), rescaled, restated)
 
 
@@ -76,13 +79,9 @@ class _Overlap:
         self.tolerance = TOLERANCE + (0.01 / self.adjusted).where(cents, 0).clip(upper=0.02)
 
     def gaps(self, tolerance: pd.DataFrame | float) -> pd.DataFrame:
-        """The arrived growth over the stored, where they differ. For an asset with one shared row, that of its close.
-
-        A feed of raw closes goes on showing a split that the stored returns were mended for, and that is no gap.
-        """
-        old_close = self.old_close.reindex(self.close.index)
-        returns, raw = (scale.ffill().shift() / scale for scale in (self.scale, old_close / self.adjusted))
-        gaps = returns.where(((returns - 1).abs() > tolerance) & ((raw - 1).abs() > tolerance))
+        """The arrived growth over the stored, where they differ. With one shared row, that of the close."""
+        old_close, returns = self.old_close.reindex(self.close.index), self.scale.ffill().shift() / self.scale
+        gaps = returns.where((returns - 1).abs() > tolerance)
         closes = (self.close / old_close).loc[:, self.lone]
         return gaps.fillna(closes.where((closes - 1).abs() > SAME))
 
@@ -112,35 +111,33 @@ class _Overlap:
         return (before * close / self.adjusted[symbols]).where(runs != runs.ffill().shift()).ffill()
 
 
-def _corrections(stored: Panel, arrived: Panel, gaps: pd.DataFrame) -> Panel:
+def _corrections(stored: Panel, arrived: Panel, gaps: pd.DataFrame, large: pd.DataFrame) -> Panel:
     """The restated cells of the assets that have `gaps`, and their later ones where the level has moved."""
     wrong = gaps.columns[gaps.notna().any()]
     old, new = stored.select(wrong), arrived.select(wrong)
     close, adjusted, volume = (table.copy() for table in (old.close, old.adjusted, old.volume))
-    given, traded, changes = (
+    given, traded, changes, far = (
         frame.reindex(pd.DatetimeIndex(old.dates)).to_numpy()
-        for frame in (new.frame(new.close), new.frame(new.volume), gaps[wrong].fillna(1.0))
+        for frame in (new.frame(new.close), new.frame(new.volume), gaps[wrong].fillna(1.0), large[wrong])
     )
-    for column in range(len(wrong)):
-        rows = np.flatnonzero(old.priced[:, column] & ~np.isnan(given[:, column]))
-        factors = _factors(given[rows, column] / close[rows, column], changes[rows, column])
-        adjusted[rows, column] *= factors[:-1]
-        adjusted[rows[-1] + 1 :, column] *= factors[-1]
+    for column, symbol in enumerate(old.symbols):
+        own = np.flatnonzero(old.priced[:, column])
+        rows = own[~np.isnan(given[own, column])]
+        if len(rows) == 1:
+            adjusted[rows, column] *= changes[rows, column]
+        else:
+            # A close that changes along with its return may have been wrong or only rescaled, and the return beyond it
+            # would differ accordingly.
+            for end, step, more in ((0, 1, "start a row earlier"), (-1, -1, "end a row later")):
+                moved = abs(given[rows[end], column] / close[rows[end], column] - 1) > SAME
+                if moved and not np.isnan(far[rows[step], column]) and rows[end] != own[end]:
+                    raise InputError(f"the close of {symbol} on {old.day(rows[end])} changes, so {more}")
+            factors = changes[rows, column].cumprod()
+            adjusted[rows, column] *= factors
+            adjusted[rows[-1] + 1 :, column] *= factors[-1]
         close[rows, column], volume[rows, column] = given[rows, column], traded[rows, column]
     changed = old.priced & ((close != old.close) | (adjusted != old.adjusted))
     return Panel.from_frames(*(old.frame(np.where(changed, table, np.nan)) for table in (close, adjusted, volume)))
-
-
-def _factors(closes: Table, changes: Table) -> Table:
-    """What multiplies the stored level on each shared row, and then after them, given how closes and returns changed.
-
-    If a close at either end changed along with its return, it was wrong itself, so the return beyond it changes too.
-    """
-    if len(closes) == 1:
-        return np.array([closes[0], 1])
-    wrong = (np.abs(closes[[0, -1]] - 1) > SAME) & (changes[[1, -1]] != 1)
-    factors = changes.cumprod() * (closes[0] / closes[1] if wrong[0] else 1)
-    return np.append(factors, factors[-2 if wrong[1] else -1])
 
 
 def _described(gaps: pd.DataFrame) -> list[str]:

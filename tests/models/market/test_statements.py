@@ -3,9 +3,10 @@ from decimal import Decimal
 import pytest
 
 from trimtab_models.errors import InputError
+from trimtab_models.market.executions import read_executions
 from trimtab_models.market.groups import with_groups
 from trimtab_models.market.mandate import Mandate
-from trimtab_models.market.statements import Spellings, read_executions, read_statement
+from trimtab_models.market.statements import Spellings, read_statement
 from trimtab_models.prices.files import File, Hints
 
 SYMBOLS = ["AAPL", "CASH", "MSFT", "TTE"]
@@ -65,11 +66,32 @@ def test_one_account_is_taken_from_several_only_by_name():
         ("symbol,quantity,Quantity (lent)\nAAPL,5,1\n", "more than one column"),
         ("symbol,quantity\nAAPL,5\n\ndate,symbol,quantity\n", "line 4"),
         ("symbol,quantity\n", "no positions"),
+        ("Symbol,Quantity,Worth\nAAPL,10,1000\nCash,,1500\n", "Cash has no amount"),
+        ("symbol,quantity\nUSD,1000\nJPY,500000\n", "amounts in JPY, USD"),
+        ("symbol,quantity,currency\nAAPL,1,USD\nTTE,1,EUR\n", "amounts in EUR, USD"),
+        ("ClientAccountID,Symbol,Quantity\nU1,AAPL,1\nU2,AAPL,1\n", "the accounts U1, U2"),
+        ("symbol,quantity\nAAPL,1\nRoth IRA ...456\nAAPL,1\n", "line 3 starts another section"),
     ],
 )
 def test_a_statement_that_could_be_misread_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         statement(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "account"),
+    [
+        ("Symbol,Quantity,LevelOfDetail\nAAPL,10,SUMMARY\nAAPL,6,LOT\nAAPL,4,LOT\nUSD,5,\n", None),
+        ("Account No.,Symbol,Quantity\nX1,AAPL,6\n,AAPL,4\n,USD,5\nX2,AAPL,7\n", "X1"),
+        ("Type,Symbol,Qty,Value\nCash,AAPL,10,90\n,FCASH**,,5\n,Cash Total,,5\n,Cash available,,5\n", None),
+    ],
+)
+def test_nothing_in_a_statement_counts_twice(text, account):
+    assert statement(text, account)[:2] == (5, {"AAPL": 10})
+
+
+def test_a_stock_in_a_cash_account_is_no_cash():
+    assert statement("Type,Symbol,Quantity\nCash,NVDA,200\n")[:2] == (None, {"NVDA": 200})
 
 
 def executions(text):
@@ -83,16 +105,37 @@ def executions(text):
         "Action,Symbol,Quantity,Price ($),Commission ($),Fees ($)\nYOU BOUGHT A,aapl,10,210.5,1,0.25\n"
         "Sold,MSFT,-3,400,,\n",
         "Side;Ticker;Qty;Filled Qty;Avg Price;Fee\nB;AAPL;50;10;210,50;1,25\nSLD;MSFT;3;3;400;0\nB;TTE;5;0;;\n",
+        "Symbol,Trans Code,Quantity,Price,Commission & Fees,Stamp Duty\nAAPL,Buy,10,210.5,1,0.25\nMSFT,Sell,3,400,,\n",
+        "Symbol,Side,Quantity,Qty Filled,Price,Avg Fill Price,Fee\nAAPL,B,99,10,1,210.5,1.25\nMSFT,S,3,3,1,400,0\n",
+        "Symbol,Quantity,Price,Fee,LevelOfDetail\nAAPL,10,210.5,1.25,ORDER\nAAPL,10,210.5,1.25,EXECUTION\n"
+        "MSFT,-3,400,0,EXECUTION\n",
     ],
 )
 def test_executions_are_read_by_side_or_by_sign(text):
     assert [each[:5] for each in executions(text)] == [("AAPL", "buy", 10, 210.5, 1.25), ("MSFT", "sell", 3, 400, 0)]
 
 
-@pytest.mark.parametrize("row", ["Dividend,AAPL,1,5", "Sell short,AAPL,1,5", "Buy,AAPL,-1,5", "Buy,AAPL,1,"])
+@pytest.mark.parametrize(
+    "row", ["Dividend,AAPL,1,5", "Sell short,AAPL,1,5", "Buy,AAPL,-1,5", "Buy,AAPL,1,", "SELL (Ca.),AAPL,4,5"]
+)
 def test_a_row_that_is_no_plain_trade_is_refused(row):
     with pytest.raises(InputError, match="line 2"):
         executions(f"action,symbol,quantity,price\n{row}\n")
+
+
+def test_an_order_that_was_not_filled_is_no_execution():
+    with pytest.raises(InputError, match="the order is 'Cancelled'"):
+        executions("Symbol,Status,Action,Quantity,Price\nAAPL,Cancelled,Buy,10,99\n")
+
+
+def test_made_up_ids_survive_a_spreadsheet_tell_twins_apart_and_stay_with_an_order_as_it_fills():
+    def ids(text):
+        return [each.execution_id for each in executions(text)]
+
+    twins = ids("Exec ID,Date,Symbol,Quantity,Price\n" + "--,2024-06-28,AAPL,4,99.50\n" * 2)
+    assert twins == ids("Exec ID,Date,Symbol,Quantity,Price\n" + ",6/28/2024,AAPL,4,99.5\n" * 2) != twins[::-1]
+    header = "Order ID,Symbol,Filled,Avg Price\n"
+    assert ids(header + "7,AAPL,3,99\n") == ids(header + "7,AAPL,6,99.2\n")
 
 
 def groups(text, **mandate):
@@ -101,7 +144,7 @@ def groups(text, **mandate):
 
 def test_groups_take_their_members_from_a_table_and_keep_the_ends_that_it_omits():
     before = {"Tech": {"symbols": ["TTE"], "min": 0.1}, "Own": {"symbols": ["CASH"], "max": 0.2}}
-    mandate, notes = groups("Ticker,Sector,Max\naapl,Tech,40%\nMSFT,Tech,\nTTE,Oil,0.3\nXOM,Oil,\n", groups=before)
+    mandate, notes = groups("Ticker,Sector,Max\naapl,Tech,40%\nMSFT,tech,\nTTE,Oil,0.3\nXOM,Oil,\n", groups=before)
     assert {name: (each.symbols, each.min, each.max) for name, each in mandate.groups.items()} == {
         "Tech": (["AAPL", "MSFT"], 0.1, 0.4),
         "Own": (["CASH"], 0, 0.2),

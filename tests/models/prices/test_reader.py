@@ -177,3 +177,24 @@ def test_notes_name_stale_runs_and_holidays_and_after_an_append_only_what_is_new
     panel, days = Panel.from_frames(prices), prices.index.date
     assert {note.partition(": ")[2] for note in notes_on(panel)} >= {f"A (8 rows to {days[17]}).", f"{days[30]}."}
     assert notes_on(panel, 31) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("Date,Bid,Ask\n2024-01-02,1,2\n", "--price-column"),
+        ("Datum;Schlusskurs;Volumen\n2024-01-02;1;2\n", "--price-column"),
+        (
+            "ticker,updated,day,close\nA,2024-03-01,2024-01-02,1\nB,2024-03-01,2024-01-02,1\n",
+            "several columns hold dates",
+        ),
+    ],
+)
+def test_columns_that_may_not_be_assets_or_may_not_be_the_date_are_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(text)
+
+
+def test_a_volume_in_thousands_is_read_and_title_lines_do_not_hide_the_separator():
+    assert read('date,close,volume\n2024-01-02,1,"40,444,700"\n2024-01-03,1,"1,200"\n').volume.sum() == 40_445_900
+    assert read("One\nTwo\nThree\ndate;A;B\n2024-01-02;1,5;2\n").close.tolist() == [[1.5, 2]]

@@ -51,7 +51,7 @@ def test_a_rescaling_is_reported_whichever_price_shows_it():
     assert update(STORED, Panel.from_frames(table(start="2024-01-03", A=[110, 121, 119]))).rescaled == {}
 
 
-@pytest.mark.parametrize("sent", [slice(3, 4), slice(2, 4), slice(3, 5), slice(2, 5), slice(3, 8), slice(8)], ids=str)
+@pytest.mark.parametrize("sent", [slice(3, 4), slice(2, 5), slice(2, 8), slice(8)], ids=str)
 def test_a_restated_bad_tick_leaves_the_right_series_whatever_rows_are_sent_with_it(sent):
     right = random_walks(8, 2)
     wrong = right.iloc[:7].copy()
@@ -62,6 +62,19 @@ def test_a_restated_bad_tick_leaves_the_right_series_whatever_rows_are_sent_with
     np.testing.assert_allclose(whole.close, right.iloc[: len(whole)])
     np.testing.assert_allclose(whole.adjusted, right.iloc[: len(whole)] / 2)
     assert all(case.startswith("A on") for case in found.restated)
+
+
+@pytest.mark.parametrize(("sent", "more"), [(slice(1, 3), "start a row earlier"), (slice(2), "end a row later")])
+def test_a_restatement_whose_edge_could_be_wrong_or_only_rescaled_is_refused(sent, more):
+    with pytest.raises(InputError, match=more):
+        update(Panel.from_frames(table(A=[100, 102, 100])), Panel.from_frames(table(A=[100] * 3).iloc[sent]), True)
+
+
+def test_restating_from_a_rescaled_and_rounded_close_keeps_the_return_before_it():
+    stored = Panel.from_frames(table(A=[400, 404.03, 102, 103, 114]), table(A=[400, 404.03, 408, 412, 456]))
+    arrived = Panel.from_frames(table(start="2024-01-03", A=[101.01, 102, 103, 104]))
+    whole = overlay([stored, update(stored, arrived, restate=True).cells])
+    assert whole.growth[1:, 0] == pytest.approx([404.03 / 400, 102 / 101.01, 103 / 102, 104 / 103])
 
 
 def test_a_restated_dividend_moves_the_later_levels_and_no_other_return():
@@ -85,7 +98,7 @@ def test_rounding_cheap_prices_to_the_cent_is_no_disagreement():
             [110, 125, 126],
             r"returns disagree with the stored ones: A on 2024-01-04 \(by \+3.31%\).*set restate",
         ),
-        ("2024-01-04", [120, 126], "one overlapping row cannot show.*A on 2024-01-04"),
+        ("2024-01-04", [120, 126], "A on 2024-01-04.*One overlapping row cannot show"),
         ("2023-12-01", [90, 95], "earlier history must overlap"),
         ("2024-01-03", [110, 121], "stored already"),
     ],
