@@ -13,6 +13,7 @@ PAPER = {"max_price_age_days": None}
 ROLES = {
     "manager": ["manager"],
     "officer": ["risk_officer"],
+    "second": ["risk_officer"],
     "both": ["manager", "risk_officer"],
     "viewer": ["viewer"],
     "admin": ["admin"],

@@ -16,13 +16,18 @@ from trimtab.dashboard import site
 from trimtab.datasets import routes as datasets
 from trimtab.db import Database
 from trimtab.halts import routes as halts
+from trimtab.history import routes as history
 from trimtab.job_kinds import routes as job_kinds
 from trimtab.jobs import routes as jobs
 from trimtab.jobs.broker import Broker
 from trimtab.monitoring import routes as monitoring
+from trimtab.notifications import routes as notifications
+from trimtab.notifications.courier import delivering
 from trimtab.portfolios import routes as portfolios
+from trimtab.proposals import order_routes
 from trimtab.proposals import routes as proposals
 from trimtab.registry import routes as registry
+from trimtab.schedules import routes as schedules
 from trimtab.settings import Settings
 from trimtab.sweeper import sweeping
 
@@ -32,7 +37,7 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with sweeping(database, broker):
+        with sweeping(database, settings, broker), delivering(database, settings):
             yield
 
     app = FastAPI(
@@ -48,8 +53,9 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
     app.state.settings, app.state.database, app.state.broker = settings, database, broker
     app.add_middleware(BodyLimit, upload_megabytes=settings.upload_megabytes)
     problems.install(app)
-    controls = (monitoring, breakers, halts, audit, auth)
-    for feature in (health, datasets, portfolios, books, job_kinds, jobs, registry, proposals, *controls):
+    trading = (proposals, order_routes, schedules, history)
+    controls = (monitoring, breakers, halts, notifications, audit, auth)
+    for feature in (health, datasets, portfolios, books, job_kinds, jobs, registry, *trading, *controls):
         app.include_router(feature.router, responses=problems.RESPONSES)
     site.install(app)
     return app

@@ -10,8 +10,6 @@ from trimtab.columns import Base
 from trimtab.db import Database
 from trimtab.settings import Settings
 
-FEATURES = ("audit", "auth", "datasets", "portfolios", "jobs", "registry", "halts", "breakers", "proposals", "books")
-
 
 def plain_type(kind: str, item: object, _: object) -> str | Literal[False]:
     """Write our column types as what they store, so that a migration never depends on the service's code."""
@@ -26,7 +24,6 @@ def run(connection: Connection, metadata: MetaData | None = None) -> None:
 if shared := context.config.attributes.get("connection"):
     run(shared)
 else:
-    for module in (*(f"trimtab.{feature}.tables" for feature in FEATURES), "trimtab.idempotency"):
-        import_module(module)
+    import_module("trimtab.main")  # declares every table
     with Database(Settings().database()).write() as session:
         run(session.connection(), Base.metadata)

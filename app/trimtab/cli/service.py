@@ -1,6 +1,5 @@
 """The commands that run the service."""
 
-import logging
 import secrets
 import signal
 import socket
@@ -90,12 +89,12 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     import torch
     import uvicorn
 
+    from trimtab import logs
     from trimtab.main import create_app
     from trimtab.settings import Settings
     from trimtab_workers.embedded import supervised
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+    logs.configure()
     # A proposal's tensors are tiny, and requests already run side by side.
     torch.set_num_threads(1)
     # Uvicorn raises the signal again once it has shut down. As an exit, that lets the worker be stopped in order.

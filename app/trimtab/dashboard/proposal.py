@@ -13,7 +13,7 @@ from trimtab.dashboard.visitor import Poster, Visitor
 from trimtab.db import Database, fetch
 from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals import decisions, replay, risk, service
-from trimtab.proposals.routes import download_orders
+from trimtab.proposals.order_routes import download_orders
 from trimtab.proposals.schemas import Approval, Cancellation, ProposalView, Rejection, Replay
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model

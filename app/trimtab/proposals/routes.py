@@ -1,14 +1,14 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Response
+from fastapi import APIRouter, Form
 from sqlalchemy import select
 
 from trimtab.audit import service as audit
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.db import fetch
 from trimtab.idempotency import Once
-from trimtab.proposals import decisions, fills, lifecycle, release, replay, risk, service
+from trimtab.proposals import decisions, fills, lifecycle, replay, risk, service
 from trimtab.proposals.schemas import (
     Approval,
     Cancellation,
@@ -25,10 +25,6 @@ from trimtab.uploads import Account, Uploaded
 from trimtab.web import Config, Db, Name, Page, Paged, where_given
 
 router = APIRouter(prefix="/v1", tags=["proposals"])
-
-
-class Csv(Response):
-    media_type = "text/csv"
 
 
 @router.post("/portfolios/{portfolio_id}/proposals", status_code=201)
@@ -84,16 +80,6 @@ def cancel_proposal(proposal_id: str, cancellation: Cancellation, user: Anyone, 
 def replay_proposal(proposal_id: str, user: Anyone, database: Db, settings: Config) -> Replay:
     """Work the proposal out again from the versions that it names, and say whether it matches. It is logged."""
     return replay.replay(database, settings, actor=user.name, proposal_id=proposal_id)
-
-
-@router.get("/proposals/{proposal_id}/orders.csv", response_class=Csv)
-def download_orders(proposal_id: str, user: Anyone, database: Db) -> Csv:
-    """The unfilled rest of the orders, while approved, unexpired and not halted. Every download is logged."""
-    orders = release.release_orders(database, actor=user.name, proposal_id=proposal_id)
-    return Csv(
-        orders,
-        headers={"Content-Disposition": f'attachment; filename="{proposal_id}.csv"', "Cache-Control": "no-store"},
-    )
 
 
 @router.post("/proposals/{proposal_id}/fills")

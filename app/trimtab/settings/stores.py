@@ -1,10 +1,10 @@
-"""Settings, read from TRIMTAB_* environment variables."""
+"""Where the data, the keys and the broker are."""
 
 from pathlib import Path
 from urllib.parse import quote
 
-from pydantic import Field, FilePath, RedisDsn, Secret, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import FilePath, RedisDsn, Secret, SecretStr
+from pydantic_settings import BaseSettings
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -13,20 +13,12 @@ from trimtab_models.errors import InputError
 DRIVERS = ("postgresql", "postgresql+psycopg", "sqlite")
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="TRIMTAB_", env_ignore_empty=True, frozen=True, allow_inf_nan=False)
-
+class Stores(BaseSettings):
     home: Path = Path("~/.trimtab")
     database_url: SecretStr | None = None
     database_password_file: FilePath | None = None
     broker_url: Secret[RedisDsn] | None = None
     broker_password_file: FilePath | None = None
-
-    proposal_hours: float = Field(24, gt=0, le=24 * 366)
-    model_timeout_seconds: float = Field(10, gt=0)
-    job_timeout_seconds: float = Field(4 * 3600, gt=0)
-    lease_seconds: float = Field(30, gt=0)
-    upload_megabytes: float = Field(256, gt=0)
 
     @property
     def embedded_database(self) -> Path:

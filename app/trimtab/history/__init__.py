@@ -1,0 +1,1 @@
+"""Finds past trades, and packs the record of a decision."""

@@ -1,0 +1,8 @@
+"""Tokens, services, deputies and single sign-on."""
+
+revision = "0007"
+down_revision = "0006"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Schedules, amendments, second approvals, comments and the search."""
+
+revision = "0008"
+down_revision = "0007"
+
+
+def upgrade() -> None:
+    pass
