@@ -4,11 +4,13 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from trimtab.audit import service
+from trimtab.audit import keys, service, signing
+from trimtab.audit.checkpoints import Checkpoint, PublicKey, Receipt
 from trimtab.audit.schemas import EventView
 from trimtab.audit.tables import Event
 from trimtab.auth.dependencies import Anyone
-from trimtab.web import Db, Name, Page, Paged, where_given
+from trimtab.errors import NotFoundError
+from trimtab.web import Config, Db, Name, Page, Paged, where_given
 
 router = APIRouter(prefix="/v1/audit", tags=["audit"])
 
@@ -37,3 +39,27 @@ def export_log(_: Anyone, database: Db) -> JsonLines:
     """The whole log as JSON Lines, which `trimtab audit verify FILE` checks offline."""
     batches = ("".join(f"{event.line}\n" for event in batch) for batch in service.all_events(database))
     return JsonLines(batches, headers={"Content-Disposition": 'attachment; filename="audit.jsonl"'})
+
+
+@router.get("/checkpoint")
+def get_checkpoint(_: Anyone, database: Db, settings: Config) -> Checkpoint:
+    """A signed statement of the log's size and last hash. Keep it where the database's operator cannot reach."""
+    with database.read() as session:
+        return signing.checkpoint(session, settings)
+
+
+@router.get("/key")
+def get_public_key(_: Anyone, database: Db, settings: Config) -> PublicKey:
+    """The public key that checkpoints are verified with."""
+    with database.read() as session:
+        return PublicKey.of(keys.signing_key(session, settings).public_key())
+
+
+@router.get("/receipts/{subject_id}")
+def get_receipt(_: Anyone, database: Db, settings: Config, subject_id: Name) -> Receipt:
+    """The log's entries for a proposal's or a model's approval, with a checkpoint that covers them."""
+    with database.read() as session:
+        receipt = signing.receipt(session, settings, subject_id)
+    if receipt is None:
+        raise NotFoundError(f"the log holds no approval of {subject_id!r:.80}")
+    return receipt

@@ -90,6 +90,7 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     import uvicorn
 
     from trimtab import logs
+    from trimtab.audit import keys
     from trimtab.main import create_app
     from trimtab.settings import Settings
     from trimtab_workers.embedded import supervised
@@ -100,6 +101,7 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     # Uvicorn raises the signal again once it has shut down. As an exit, that lets the worker be stopped in order.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     settings = Settings()
+    keys.adopt(database, settings)
     server = uvicorn.Server(uvicorn.Config(create_app(settings, database), log_config=None))
     with nullcontext() if settings.broker() else supervised(QUEUES), suppress(KeyboardInterrupt):
         announce()

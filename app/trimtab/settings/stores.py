@@ -24,6 +24,15 @@ class Stores(BaseSettings):
     def embedded_database(self) -> Path:
         return self.home.expanduser().resolve() / "trimtab.db"
 
+    @property
+    def keys_folder(self) -> Path:
+        """Replicas share it, and a backup holds every file in it."""
+        return self.home.expanduser().resolve() / "keys"
+
+    @property
+    def signing_key_file(self) -> Path:
+        return self.keys_folder / "audit.pem"
+
     def database(self) -> URL:
         """With no URL set, SQLite in `home`, which only its owner may enter."""
         if not self.database_url:
