@@ -1,7 +1,5 @@
-"""Hands approved orders out, as CSV."""
+"""Hands approved orders out. Every format leaves by this one path."""
 
-import csv
-import io
 from dataclasses import replace
 
 from sqlalchemy import select
@@ -18,19 +16,18 @@ from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.schemas import Event
 from trimtab.portfolios.tables import Holdings, Portfolio
 from trimtab.proposals import lifecycle, service
+from trimtab.proposals.order_files import WRITERS, Batch, Format, Line, Routing
 from trimtab.proposals.schemas import ProposalView
 from trimtab.proposals.tables import Proposal
 from trimtab_models.market.book import Order
-from trimtab_models.market.money import plain
 from trimtab_models.prices.actions import Action, Dismissal, Suspicion, unsettled
-from trimtab_models.spreadsheet import as_text
-
-COLUMNS = ("order_id", "symbol", "side", "quantity", "price", "portfolio_id", "paper")
 
 
-def release_orders(database: Database, *, actor: str, proposal_id: str) -> str:
+def release_orders(
+    database: Database, *, actor: str, proposal_id: str, format: Format = "csv", routing: Routing | None = None
+) -> bytes:
     """The unfilled rest of each order, while the proposal is approved, unexpired and not halted."""
-    with audit.attempt(database, actor, "orders.refused", proposal_id) as session:
+    with audit.attempt(database, actor, "orders.refused", proposal_id, format=format) as session:
         portfolio, proposal = lifecycle.lock(session, proposal_id)
         if proposal.state != "approved":
             raise ConflictError(f"proposal {proposal.id} is {proposal.state}: only approved orders are released")
@@ -45,18 +42,18 @@ def release_orders(database: Database, *, actor: str, proposal_id: str) -> str:
             raise ConflictError(
                 f"its orders no longer fit, since {why}: report any fills as final, or have it cancelled"
             )
-        paper = str(seen.paper).lower()
-        rows = [
-            (order.id, as_text(order.symbol), order.side, plain(rest), plain(order.price), seen.portfolio_id, paper)
+        lines = [
+            Line(order.id, order.symbol, order.side, rest, order.price, seen.portfolio_id, seen.paper)
             for order in seen.orders
             if (rest := seen.unfilled[order.symbol])
         ]
-        proposal.released_at = proposal.released_at or clock.now()
-        orders = [dict(zip(COLUMNS, row, strict=True)) for row in rows]
-        audit.record(session, actor, "orders.released", proposal.id, orders=orders)
-    text = io.StringIO()
-    csv.writer(text).writerows([COLUMNS, *rows])
-    return text.getvalue()
+        batch = Batch(lines, clock.now(), proposal.released_at is not None, routing or Routing())
+        # Before the commit: a file that cannot be written is no release.
+        file = WRITERS[format](batch)
+        proposal.released_at = proposal.released_at or batch.time
+        facts = {"orders": [line.in_words() for line in lines], **(dict(batch.routing) if format == "fix" else {})}
+        audit.record(session, actor, "orders.released", proposal.id, format=format, **facts)
+    return file
 
 
 def actions_since(session: Session, portfolio: Portfolio, proposal: Proposal) -> list[Action]:
