@@ -89,7 +89,7 @@ def _tracked_prices(session: Session, portfolio: Portfolio) -> Panel:
 
 
 def _fallbacks(session: Session, portfolio: Portfolio) -> Fallbacks:
-    query = select(Proposal.fallback_cause, func.count()).filter_by(portfolio_id=portfolio.id)
+    query = select(Proposal.fallback_cause, func.count()).filter_by(portfolio_id=portfolio.id, amends=None)
     counts = session.execute(query.group_by(Proposal.fallback_cause).order_by(func.count().desc())).all()
     made, by_cause = sum(count for _, count in counts), {cause: count for cause, count in counts if cause}
     return Fallbacks(proposals=made, rate=sum(by_cause.values()) / made if made else None, by_cause=by_cause)

@@ -7,8 +7,8 @@ from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.db import fetch
 from trimtab.idempotency import Once
 from trimtab.portfolios import service
-from trimtab.portfolios.schemas import GroupsView, HoldingsView, MandateChange, NewPortfolio, PortfolioView
-from trimtab.portfolios.tables import Holdings, Portfolio
+from trimtab.portfolios.schemas import GroupsView, HoldingsView, MandateChange, MandateView, NewPortfolio, PortfolioView
+from trimtab.portfolios.tables import Holdings, MandateVersion, Portfolio
 from trimtab.uploads import Uploaded
 from trimtab.web import Db, Page, Paged, Reason
 from trimtab_models.market.groups import with_groups
@@ -45,6 +45,14 @@ def list_holdings(portfolio_id: str, _: Anyone, database: Db, paging: Paged) -> 
         return paging.of(session, query, Holdings.version, HoldingsView.model_validate)
 
 
+@router.get("/{portfolio_id}/mandates")
+def list_mandates(portfolio_id: str, _: Anyone, database: Db, paging: Paged) -> Page[MandateView]:
+    """Every version of the mandate, the latest first."""
+    with database.read() as session:
+        query = select(MandateVersion).filter_by(portfolio_id=fetch(session, Portfolio, portfolio_id).id)
+        return paging.of(session, query, MandateVersion.version, MandateView.model_validate)
+
+
 @router.post("/{portfolio_id}/mandate")
 def change_mandate(portfolio_id: str, change: MandateChange, user: Anyone, database: Db) -> PortfolioView:
     """Risk officers only. A pending proposal lapses."""
@@ -60,6 +68,6 @@ def change_groups(
         portfolio = fetch(session, Portfolio, portfolio_id)
         mandate, symbols = service.mandate_of(session, portfolio), service.holdable(session, portfolio)
     mandate, notes = with_groups(mandate, upload.only_file, symbols, upload.hints)
-    change = MandateChange(mandate=Mandate(groups=mandate.groups), reason=reason)
+    change = MandateChange(mandate=Mandate(groups=mandate.groups), reason=reason, version=portfolio.mandate_version)
     changed = service.change_mandate(database, user=user, portfolio_id=portfolio_id, change=change)
     return GroupsView(mandate=changed.mandate, notes=notes)

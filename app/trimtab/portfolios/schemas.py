@@ -49,6 +49,7 @@ class NewPortfolio(Body):
 
 class MandateChange(Reasoned):
     mandate: Mandate = Field(description="The limits to change. The others stay.", examples=[{"max_weight": 0.2}])
+    version: int | None = Field(None, description="The version that was seen. If given, it must still be current.")
 
 
 class BookView(View):
@@ -68,7 +69,16 @@ class PortfolioView(BookView):
     holdings_version: int
     mandate: Mandate
     mandate_version: int
+    ratified_by: str | None = Field(None, description="Who approved its first proposal, and with that its mandate.")
     paper: bool = Field(description="Its mandate accepts prices of any age, so its orders are not for trading.")
+
+
+class MandateView(View):
+    version: int
+    mandate: Mandate
+    reason: str
+    created_by: str
+    created_at: datetime
 
 
 class GroupsView(View):

@@ -17,6 +17,7 @@ from trimtab.auth.tables import User
 from trimtab.datasets import service as datasets
 from trimtab.datasets.tables import Dataset
 from trimtab.db import Database, fetch, take_turn
+from trimtab.errors import ConflictError
 from trimtab.portfolios.schemas import BookView, Event, HoldingsView, MandateChange, NewPortfolio, PortfolioView
 from trimtab.portfolios.tables import Holdings, MandateVersion, Portfolio
 from trimtab_models.errors import InputError, describe_invalid, some
@@ -68,6 +69,8 @@ def change_mandate(database: Database, *, user: User, portfolio_id: str, change:
     ) as session:
         portfolio = lock(session, portfolio_id)
         require_role(user, Role.RISK_OFFICER)
+        if change.version not in (None, (now := rules_of(session, portfolio)).version):
+            raise ConflictError(f"{now.created_by} has changed the mandate since you saw it: {now.reason}")
         try:
             mandate = Mandate.model_validate(mandate_of(session, portfolio).model_dump() | changed)
         except ValidationError as error:
@@ -75,6 +78,13 @@ def change_mandate(database: Database, *, user: User, portfolio_id: str, change:
         _require_feasible(session, portfolio, mandate)
         record_mandate(session, portfolio, user.name, mandate, change.reason)
         return view(session, portfolio)
+
+
+def ratify(session: Session, portfolio: Portfolio, officer: str, proposal_id: str) -> None:
+    """For a locked portfolio, whose first proposal is being approved."""
+    portfolio.ratified_version, portfolio.ratified_by = portfolio.mandate_version, officer
+    facts = {"version": portfolio.mandate_version, "mandate": mandate_of(session, portfolio)}
+    audit.record(session, officer, "mandate.ratified", portfolio.id, proposal_id=proposal_id, **facts)
 
 
 def record_mandate(session: Session, portfolio: Portfolio, actor: str, mandate: Mandate, reason: str) -> None:
@@ -156,6 +166,7 @@ def view(session: Session, portfolio: Portfolio) -> PortfolioView:
         holdings_version=holdings.version,
         mandate=mandate,
         mandate_version=portfolio.mandate_version,
+        ratified_by=portfolio.ratified_by,
         paper=mandate.paper,
         **dict(BookView.model_validate(holdings)),
     )

@@ -10,33 +10,72 @@ from trimtab.audit import service as audit
 from trimtab.auth.roles import Role
 from trimtab.auth.service import require_role, require_second_person
 from trimtab.auth.tables import User
-from trimtab.db import Database
+from trimtab.db import Database, fetch
 from trimtab.errors import ConflictError
 from trimtab.halts import service as halts
+from trimtab.portfolios import service as portfolios
+from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals import lifecycle, service
-from trimtab.proposals.schemas import Approval, Cancellation, ProposalView
+from trimtab.proposals.drafting import Origin, current_sources, work_out
+from trimtab.proposals.independence import require_independent
+from trimtab.proposals.schemas import Amendment, Approval, Cancellation, ProposalView
 from trimtab.proposals.tables import Proposal
+from trimtab.settings import Settings
+from trimtab_models.errors import InputError
+from trimtab_models.market.checks import Check
 
 
 def approve(database: Database, *, user: User, proposal_id: str, approval: Approval) -> ProposalView:
-    """Approve exactly what was seen, after checking it again."""
+    """Approve exactly what was seen, after checking it again. The first of two officers leaves it pending."""
     with _decision(database, user, proposal_id, "approve", approval.reason) as (session, proposal):
-        require_second_person(session, user, proposal.requested_by)
+        content = lifecycle.content_of(proposal)
+        if proposal.state == "pending":
+            require_independent(session, user, proposal, content)
+        else:
+            require_second_person(session, user, proposal.requested_by)
         halts.require_trading(session, proposal.portfolio_id)
         _require_pending(session, proposal)
-        if approval.digest != proposal.digest:
-            raise ConflictError("the digest is not this proposal's: look at it again before you approve")
-        content = lifecycle.content_of(proposal)
+        _require_seen(proposal, approval.digest)
         checks = service.check_today(content)
-        if failed := {check.name: check.detail for check in (*content.checks, *checks) if not check.passed}:
-            raise ConflictError(" ".join(f"It fails the check {name}. {detail}" for name, detail in failed.items()))
+        if failed := _failures([*content.checks, *checks]):
+            raise ConflictError(failed)
         if content.warnings and not approval.override:
             raise ConflictError(f"approving it needs override. {' '.join(content.warnings)}")
-        overridden = {"override": bool(content.warnings), "warnings": content.warnings}
-        _decide(session, proposal, "approved", user, approval.reason, checks=checks, **overridden)
+        facts = {"checks": checks, "override": bool(content.warnings), "warnings": content.warnings}
+        # An account that has been shut out since may have been in the wrong hands.
+        endorsed = proposal.endorsed_by and fetch(session, User, proposal.endorsed_by).active
+        if content.is_above(content.mandate.two_officers_above) and not endorsed:
+            proposal.endorsed_by, proposal.endorsed_at, proposal.endorsement = user.name, clock.now(), approval.reason
+            facts |= {"digest": proposal.digest, "reason": approval.reason}
+            audit.record(session, user.name, "proposal.endorsed", proposal.id, **facts)
+            return service.view(session, proposal)
+        portfolio = fetch(session, Portfolio, proposal.portfolio_id)
+        proposal.ratified = portfolio.ratified_by is None
+        facts |= {"endorsed_by": proposal.endorsed_by, "ratifies_mandate": proposal.ratified}
+        _decide(session, proposal, "approved", user, approval.reason, **facts)
+        if proposal.ratified:
+            portfolios.ratify(session, portfolio, user.name, proposal.id)
         if not content.orders:
             lifecycle.move(session, proposal, "filled", user.name, unfilled={})
         return service.view(session, proposal)
+
+
+def amend(database: Database, settings: Settings, *, user: User, proposal_id: str, change: Amendment) -> ProposalView:
+    """Replace a pending proposal by one with some of the officer's own weights. If that is refused, it stands."""
+    with _decision(database, user, proposal_id, "amend", change.reason) as (session, proposal):
+        portfolio = fetch(session, Portfolio, proposal.portfolio_id)
+        sources = current_sources(session, portfolio)
+        _require_pending(session, proposal)
+        _require_seen(proposal, change.digest)
+        base = lifecycle.content_of(proposal)
+        weights = base.amended_weights | change.weights
+        origin = Origin.new(user.name, "amendment")._replace(amends=base, weights=weights, reason=change.reason)
+        content = work_out(session, settings, sources, origin)
+        if failed := _failures(content.checks):
+            raise InputError(f"the amendment could not be approved. {failed}")
+        facts = {"reason": change.reason, "weights": change.weights, "amendment_id": content.id}
+        audit.record(session, user.name, "proposal.amended", proposal.id, digest=proposal.digest, **facts)
+        return service.submit(session, portfolio, content, proposal)
 
 
 def reject(database: Database, *, user: User, proposal_id: str, reason: str) -> ProposalView:
@@ -71,6 +110,16 @@ def _require_pending(session: Session, proposal: Proposal) -> None:
         raise ConflictError(f"proposal {proposal.id} has lapsed. {why}")
     if proposal.state != "pending":
         raise ConflictError(f"proposal {proposal.id} is already {proposal.state}")
+
+
+def _require_seen(proposal: Proposal, digest: str) -> None:
+    if digest != proposal.digest:
+        raise ConflictError("the digest is not this proposal's: look at it again before you decide")
+
+
+def _failures(checks: list[Check]) -> str:
+    failed = {check.name: check.detail for check in checks if not check.passed}
+    return " ".join(f"It fails the check {name}. {detail}" for name, detail in failed.items())
 
 
 def _decide(session: Session, proposal: Proposal, to: str, user: User, reason: str, **data: object) -> None:

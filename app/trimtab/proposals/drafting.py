@@ -1,5 +1,6 @@
 """Works out a proposal's content, from the portfolio's prices, holdings, mandate and model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -18,12 +19,13 @@ from trimtab.datasets.tables import DatasetVersion
 from trimtab.errors import ConflictError
 from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Holdings, Portfolio
-from trimtab.proposals.schemas import Content, NumberedOrder
-from trimtab.proposals.targets import ModelFaultError, Question, equal_weight_target, model_target
+from trimtab.proposals.schemas import Content, FallbackCause, NumberedOrder, Trigger
+from trimtab.proposals.targets import ModelFaultError, Question, Target, equal_weight_target, model_target
 from trimtab.registry import service as registry
 from trimtab.registry.tables import Model
 from trimtab.settings import Settings
 from trimtab_models.errors import listed, some
+from trimtab_models.market.amending import amended
 from trimtab_models.market.book import Order, latest_quotes
 from trimtab_models.market.checks import run_checks
 from trimtab_models.market.costs import Tariff
@@ -49,12 +51,28 @@ class Sources(NamedTuple):
     trip_id: str | None = None
 
 
-def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio) -> Content:
+class Origin(NamedTuple):
+    """Who asked for a proposal, when and how."""
+
+    id: str
+    actor: str
+    now: datetime
+    trigger: Trigger = "request"
+    amends: Content | None = None
+    weights: Mapping[str, float] = {}
+    reason: str | None = None
+
+    @classmethod
+    def new(cls, actor: str, trigger: Trigger) -> "Origin":
+        return cls(clock.new_id("prop"), actor, clock.now(), trigger)
+
+
+def current_sources(session: Session, portfolio: Portfolio) -> Sources:
     """For a locked portfolio. Its prices cannot change until the commit either."""
     appointment = registry.appointment(session, portfolio.id)
     watch = watching.follow_now(session, portfolio)
     trip = watching.trip_in_force(session, portfolio.id)
-    sources = Sources(
+    return Sources(
         portfolio,
         datasets.version_of(session, portfolio.dataset_id, watch.dataset_version),
         portfolios.holdings_of(session, portfolio),
@@ -63,47 +81,60 @@ def draft(session: Session, settings: Settings, actor: str, portfolio: Portfolio
         session.get(Model, appointment.model_id) if appointment and appointment.model_id else None,
         trip.id if trip else None,
     )
-    return work_out(session, settings, sources, clock.new_id("prop"), actor, clock.now())
 
 
-def work_out(
-    session: Session,
-    settings: Settings,
-    sources: Sources,
-    proposal_id: str,
-    actor: str,
-    now: datetime,
-    afresh: bool = False,
-) -> Content:
-    """`afresh` takes nothing from a cache."""
-    portfolio, prices, holdings, mandate_version, appointment, model, trip_id = sources
-    rules, actions = portfolios.rules_of(session, portfolio, mandate_version), datasets.actions_of(session, prices)
-    panel, terms = datasets.panel_of(session, prices, rules.symbols, tuple(holdings.outside)), rules.terms
+def drift_of(session: Session, settings: Settings, sources: Sources) -> float:
+    """The largest gap between a weight, or the cash, and its target if trading were free of limits on its pace."""
+    paced, _ = _question(session, sources, clock.now().date())
+    mandate, weights = paced.limits.mandate.unpaced(), paced.book.weights
+    question = replace(paced, limits=Limits(mandate, paced.panel.symbols), size=paced.size._replace(capacity=None))
+    target = _answer(session, settings, sources, question, equal_weight_target(question))[0]
+    gaps = [weight - weights[symbol] for symbol, weight in target.weights.items()]
+    return max(map(abs, (*gaps, sum(gaps))))
+
+
+def _question(session: Session, sources: Sources, today: date, afresh: bool = False) -> tuple[Question, Tariff]:
+    prices, holdings = sources.prices, sources.holdings
+    rules = portfolios.rules_of(session, sources.portfolio, sources.mandate_version)
+    panel = datasets.panel_of(session, prices, rules.symbols, tuple(holdings.outside))
     if afresh:
         panel = datasets.load(session, prices).select(rules.symbols).widened(holdings.outside)
-    mandate, tariff = rules.mandate.barring(delisted(actions)).among(panel.symbols), Tariff.latest(panel, terms)
-    reserved = holdings.reserved_on(now.date())
+    mandate = rules.mandate.barring(delisted(datasets.actions_of(session, prices))).among(panel.symbols)
+    tariff, reserved = Tariff.latest(panel, rules.terms), holdings.reserved_on(today)
     book = holdings.whole_book(latest_quotes(panel, tariff.capacity_at(-1)))
     book = replace(book, cash=book.cash - reserved)
     if book.value <= 0:
         less = " after its reserves" * bool(reserved)
         raise ConflictError(f"the portfolio is worth {book.value:,.2f}{less}, so there is nothing to rebalance")
+    limits = Limits(mandate, panel.symbols, rules.terms)
+    return Question(panel, object() if afresh else prices.digest, book, limits, Size.of(book, mandate)), tariff
 
-    question = Question(
-        panel,
-        object() if afresh else prices.digest,
-        book,
-        Limits(mandate, panel.symbols, terms),
-        Size.of(book, mandate),
-    )
-    equal = equal_weight_target(question)
-    trip = session.get_one(Trip, trip_id) if trip_id else None
+
+def _answer(
+    session: Session, settings: Settings, sources: Sources, question: Question, equal: Target
+) -> tuple[Target, FallbackCause | None, str | None]:
+    trip = session.get_one(Trip, sources.trip_id) if sources.trip_id else None
     try:
-        target, cause, detail = model_target(model, question, settings.model_timeout_seconds, trip), None, None
+        return model_target(sources.model, question, settings.model_timeout_seconds, trip), None, None
     except ModelFaultError as fault:
-        target, cause, detail = equal, fault.cause, str(fault)
+        return equal, fault.cause, str(fault)
 
-    weekends_trade = panel.periods_per_year == 365
+
+def work_out(session: Session, settings: Settings, sources: Sources, origin: Origin, afresh: bool = False) -> Content:
+    """`afresh` takes nothing from a cache. An amendment asks no model: it starts from the target that it amends."""
+    portfolio, prices, holdings, mandate_version, appointment, model, trip_id = sources
+    rules, actions = portfolios.rules_of(session, portfolio, mandate_version), datasets.actions_of(session, prices)
+    now, proposal_id, terms = origin.now, origin.id, rules.terms
+    question, tariff = _question(session, sources, now.date(), afresh)
+    book, mandate, reserved = question.book, question.limits.mandate, holdings.reserved_on(now.date())
+    equal = equal_weight_target(question)
+    if base := origin.amends:
+        target = Target(amended(base.weights, origin.weights, book, question.limits), base.left_out)
+        cause, detail = base.fallback_cause, base.fallback_detail
+    else:
+        target, cause, detail = _answer(session, settings, sources, question, equal)
+
+    weekends_trade = question.panel.periods_per_year == 365
     orders = size_orders(book, target.weights, mandate, tariff.at(-1))
     sides = (sum(order.quantity * order.price for order in orders if order.side == side) for side in ("buy", "sell"))
     turnover = float(max(sides) / book.value)
@@ -127,7 +158,11 @@ def work_out(
         model_id=model.id if model else None,
         model_digest=model.digest if model else None,
         trip_id=trip_id,
-        requested_by=actor,
+        requested_by=origin.actor,
+        trigger=origin.trigger,
+        amends=base.id if base else None,
+        amended_weights=dict(origin.weights),
+        amendment_reason=origin.reason,
         created_at=now,
         expires_at=_expiry(now, settings.proposal_hours, weekends_trade),
         as_of=book.as_of,

@@ -22,6 +22,8 @@ from trimtab.proposals.tables import MOVES, Proposal
 from trimtab.registry.tables import Appointment
 from trimtab.states import require_move
 
+EXPIRED = "It expired."
+
 
 def lock(session: Session, proposal_id: str) -> tuple[Portfolio, Proposal]:
     """The proposal as it now is. Neither it nor anything that it names can change until the commit."""
@@ -85,7 +87,7 @@ def _outdated() -> Select[str, str]:
         (Proposal.holdings_version != Portfolio.holdings_version, "The holdings changed."),
         (Proposal.mandate_version != Portfolio.mandate_version, "The mandate changed."),
         (Proposal.appointment != appointments, "The serving model changed."),
-        (Proposal.expires_at <= clock.now(), "It expired."),
+        (Proposal.expires_at <= clock.now(), EXPIRED),
     )
     joined = select(Proposal.id, why).join_from(Proposal, Portfolio).join(Dataset)
     return joined.where(Proposal.state == "pending", why.is_not(None))

@@ -8,7 +8,7 @@ from trimtab.db import Database, fetch
 from trimtab.portfolios import service as portfolios
 from trimtab.portfolios.tables import Portfolio
 from trimtab.proposals import lifecycle
-from trimtab.proposals.drafting import Sources, work_out
+from trimtab.proposals.drafting import Origin, Sources, work_out
 from trimtab.proposals.schemas import Difference, Replay
 from trimtab.proposals.tables import Proposal
 from trimtab.registry.tables import Model
@@ -26,6 +26,7 @@ def replay(database: Database, settings: Settings, *, actor: str, proposal_id: s
     with database.read() as session:
         recorded = lifecycle.content_of(fetch(session, Proposal, proposal_id))
         portfolio = fetch(session, Portfolio, recorded.portfolio_id)
+        base = lifecycle.content_of(fetch(session, Proposal, recorded.amends)) if recorded.amends else None
         asked = recorded.fallback_cause not in PASSING_FAULTS
         sources = Sources(
             portfolio,
@@ -36,9 +37,9 @@ def replay(database: Database, settings: Settings, *, actor: str, proposal_id: s
             fetch(session, Model, recorded.model_id) if recorded.model_id and asked else None,
             recorded.trip_id,
         )
-        again = work_out(
-            session, settings, sources, recorded.id, recorded.requested_by, recorded.created_at, afresh=True
-        )
+        amendment = (base, recorded.amended_weights, recorded.amendment_reason)
+        origin = Origin(recorded.id, recorded.requested_by, recorded.created_at, recorded.trigger, *amendment)
+        again = work_out(session, settings, sources, origin, afresh=True)
     skipped = NOT_DERIVED if asked else NOT_DERIVED | {"fallback_cause", "model_id", "model_digest"}
     was, now = (content.model_dump(mode="json", exclude=skipped) for content in (recorded, again))
     for content in (was, now):
@@ -48,7 +49,7 @@ def replay(database: Database, settings: Settings, *, actor: str, proposal_id: s
         for name in was
         if not _same(was[name], now[name])
     ]
-    model_asked = asked and bool(recorded.model_id) and not recorded.trip_id
+    model_asked = asked and bool(recorded.model_id) and not recorded.trip_id and not base
     result = Replay(matches=not differences, model_asked=model_asked, differences=differences)
     with database.write() as session:
         audit.record(session, actor, "proposal.replayed", proposal_id, **dict(result))

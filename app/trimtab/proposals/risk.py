@@ -20,7 +20,7 @@ from trimtab.registry.tables import Model
 from trimtab_models.agents.artifact import Artifact
 from trimtab_models.agents.baselines import EqualWeight
 from trimtab_models.agents.policy import Policy
-from trimtab_models.errors import InputError
+from trimtab_models.errors import InputError, some
 from trimtab_models.market.case import Case
 from trimtab_models.prices.panel import Panel
 from trimtab_models.risk.limits import Limit, limits_of
@@ -81,6 +81,9 @@ def _work(database: Database, proposal_id: str, digest: str) -> Work:
 
 
 def _why(stored: Artifact | InputError | None, panel: Panel, case: Case, content: Content) -> Why:
+    if content.amends:
+        weights = some(f"{symbol} to {weight:.2%}" for symbol, weight in content.amended_weights.items())
+        return Why(explained=False, summary=f"An officer set {weights}. The proposal that it amends explains the rest.")
     try:
         if isinstance(stored, InputError):
             raise stored

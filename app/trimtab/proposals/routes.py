@@ -8,11 +8,14 @@ from trimtab.audit import service as audit
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.db import fetch
 from trimtab.idempotency import Once
-from trimtab.proposals import decisions, fills, lifecycle, replay, risk, service
+from trimtab.proposals import comments, decisions, fills, lifecycle, replay, risk, service
 from trimtab.proposals.schemas import (
+    Amendment,
     Approval,
     Cancellation,
+    Comment,
     FillReport,
+    NewComment,
     NewProposal,
     ProposalState,
     ProposalSummary,
@@ -60,8 +63,30 @@ def get_proposal_risk(proposal_id: str, _: Anyone, database: Db, settings: Confi
 
 @router.post("/proposals/{proposal_id}/approve")
 def approve_proposal(proposal_id: str, approval: Approval, user: Anyone, database: Db) -> ProposalView:
-    """A risk officer who did not request it approves it. With no orders, it is filled at once."""
+    """A risk officer who did not request it approves it. With no orders, it is filled at once.
+
+    Where the mandate asks for two officers, the first approval leaves it pending, with `endorsed_by`.
+    """
     return decisions.approve(database, user=user, proposal_id=proposal_id, approval=approval)
+
+
+@router.post("/proposals/{proposal_id}/amend", status_code=201)
+def amend_proposal(proposal_id: str, change: Amendment, user: Anyone, database: Db, settings: Config) -> ProposalView:
+    """Risk officers only. It makes a new proposal, checked again, which another officer must approve."""
+    return decisions.amend(database, settings, user=user, proposal_id=proposal_id, change=change)
+
+
+@router.post("/proposals/{proposal_id}/comments", status_code=201)
+def add_comment(proposal_id: str, comment: NewComment, user: Anyone, once: Once) -> Comment:
+    """Managers and risk officers, in any state."""
+    return once(comment, Comment, partial(comments.add, user=user, proposal_id=proposal_id, text=comment.text))
+
+
+@router.get("/proposals/{proposal_id}/comments")
+def list_comments(proposal_id: str, _: Anyone, database: Db) -> Page[Comment]:
+    """Oldest first, with those on the proposals that it amends."""
+    with database.read() as session:
+        return Page(items=comments.on(session, proposal_id), next=None)
 
 
 @router.post("/proposals/{proposal_id}/reject")

@@ -4,15 +4,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from trimtab.web import Body, Name, Reasoned, View
+from trimtab.web import Body, Name, Reason, Reasoned, View
 from trimtab_models.market.book import Book, Order, Quote, Side
 from trimtab_models.market.case import Case
 from trimtab_models.market.checks import Check
-from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.mandate import Mandate, Weight
 from trimtab_models.market.money import Amount, NonNegative, Positive
 from trimtab_models.market.terms import Terms
 
 ProposalState = Literal["pending", "approved", "rejected", "lapsed", "filled", "cancelled"]
+Trigger = Literal["request", "schedule", "drift", "amendment"]
 FallbackCause = Literal[
     "no_approved_model",
     "model_unloadable",
@@ -33,6 +34,23 @@ class NewProposal(Body):
 class Approval(Reasoned):
     digest: Name = Field(description="The digest of the proposal as it was seen.")
     override: bool = Field(False, description="Accepts the proposal's `warnings`. Needed if it has any.")
+
+
+class Amendment(Reasoned):
+    digest: Name = Field(description="The digest of the proposal as it was seen.")
+    weights: dict[Name, Weight] = Field(
+        min_length=1, description="The target weights to change. Cash takes up the rest.", examples=[{"SPY": 0.2}]
+    )
+
+
+class NewComment(Body):
+    text: Reason = Field(description="It is logged, and cannot be changed.", examples=["Why so much SPY?"])
+
+
+class Comment(View):
+    author: str
+    time: datetime
+    text: str
 
 
 class Rejection(Reasoned):
@@ -99,6 +117,9 @@ class Header(View):
     requested_by: str
     created_at: datetime
     expires_at: datetime
+    as_of: date = Field(description="The date of the closes that it uses.")
+    trigger: Trigger = Field("request", description="Unasked, `requested_by` is whoever set the schedule.")
+    amends: str | None = Field(None, description="The proposal that it amends, whose `source` it keeps.")
 
 
 class Content(Header):
@@ -109,7 +130,8 @@ class Content(Header):
     model_digest: str | None
     trip_id: str | None = Field(None, description="The breaker's trip that was in force, so that no model was asked.")
     dataset_digest: str
-    as_of: date = Field(description="The date of the closes that it uses.")
+    amended_weights: dict[str, float] = Field({}, description="Those that officers set, in any amendment before too.")
+    amendment_reason: str | None = None
     weekends_trade: bool
     mandate: Mandate
     terms: Terms
@@ -136,6 +158,13 @@ class Content(Header):
     def book(self) -> Book:
         return Book(self.cash - self.reserved, self.positions, self.quotes)
 
+    @property
+    def traded(self) -> Decimal:
+        return sum((order.quantity * order.price for order in self.orders), Decimal(0))
+
+    def is_above(self, size: Decimal | None) -> bool:
+        return size is not None and self.traded > size
+
     def case(self, today: date) -> Case:
         facts = (today, self.weekends_trade, self.suspected_splits, self.reconciled_on)
         return Case(self.book, self.orders, self.mandate, self.terms, *facts)
@@ -148,9 +177,16 @@ class ProposalSummary(Header):
     decided_at: datetime | None
     reason: str | None = Field(description="Why it was approved or rejected, or why it lapsed.")
     released_at: datetime | None
+    endorsed_by: str | None = Field(None, description="The first of two officers, where two are needed.")
+    endorsed_at: datetime | None = None
+    endorsement: str | None = Field(None, description="The first officer's reason.")
 
 
 class ProposalView(Content, ProposalSummary):
+    officers_needed: int = Field(1, description="Two, above the mandate's `two_officers_above`.")
+    ratifies_mandate: bool = Field(
+        False, description="Its approval is the portfolio's first, and ratifies the mandate."
+    )
     fills: list[FillView]
     slippage: Amount = Field(Decimal(0), description="Of all the fills. A gain is negative.")
     slippage_bps: float | None = Field(None, description="Of those fills' amount at the orders' prices.")
@@ -166,6 +202,6 @@ class Difference(View):
 class Replay(View):
     matches: bool
     model_asked: bool = Field(
-        description="False if none served, a breaker had tripped, or it crashed, hung or did not load."
+        description="False for an amendment, or if none served, a breaker had tripped, or it failed to answer."
     )
     differences: list[Difference]

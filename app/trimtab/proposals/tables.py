@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 
 from sqlalchemy import ForeignKey, Index, UniqueConstraint, false, text
@@ -37,6 +37,9 @@ class Proposal(Base):
     requested_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
     created_at: Mapped[datetime]
     expires_at: Mapped[datetime]
+    as_of: Mapped[date] = mapped_column(server_default="1970-01-01")
+    trigger: Mapped[str] = mapped_column(server_default="request")
+    amends: Mapped[str | None]
 
     last_halt: Mapped[int] = mapped_column(server_default="0")
     """The number of the latest halt, of any portfolio, when it was made."""
@@ -47,6 +50,31 @@ class Proposal(Base):
     decided_at: Mapped[datetime | None]
     reason: Mapped[str | None]
     released_at: Mapped[datetime | None]
+    endorsed_by: Mapped[str | None]
+    """The first of two officers. It stays pending until the second approves."""
+    endorsed_at: Mapped[datetime | None]
+    endorsement: Mapped[str | None]
+    ratified: Mapped[bool] = mapped_column(server_default=false())
+
+
+APPROVED = Proposal.state.in_(("approved", "filled", "cancelled"))
+"""An officer approved it, whatever became of it since."""
+
+
+class OrderLine(Base):
+    """One of a proposal's orders again, so that trades can be found by symbol."""
+
+    __tablename__ = "order_lines"
+    __table_args__ = (Index(None, "folded", "id"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    proposal_id: Mapped[str] = mapped_column(ForeignKey("proposals.id"), index=True)
+    symbol: Mapped[str]
+    folded: Mapped[str]
+    """The symbol, without its letter case."""
+    side: Mapped[str]
+    quantity: Mapped[Decimal]
+    price: Mapped[Decimal]
 
 
 class Fill(Base):

@@ -60,6 +60,9 @@ class Mandate(BaseModel):
     max_reconciliation_age_days: int | None = Field(
         None, ge=0, le=10_000, strict=True, description="Trading days since the books were last reconciled."
     )
+    two_officers_above: NonNegative | None = Field(
+        None, description="Buys and sells that add up to more than this, in money, need two officers."
+    )
 
     @model_validator(mode="after")
     def _ranges_are_not_empty(self) -> Self:
@@ -112,6 +115,11 @@ class Mandate(BaseModel):
         bounds = self.bounds | {symbol: Bounds(min=0.0) for symbol in symbols if self.floor_of(symbol)}
         restricted = [*self.restricted, *sorted(set(symbols) - set(self.restricted))]
         return self.model_copy(update={"bounds": bounds, "restricted": restricted})
+
+    def unpaced(self) -> "Mandate":
+        """Without the limits on how much is traded at once."""
+        lifted = {"max_turnover": None, "no_trade_band": 0, "min_order": Decimal(0), "max_order": None}
+        return self.model_copy(update=lifted)
 
     def lot(self, symbol: str) -> Decimal:
         return self.lot_sizes.get(symbol, self.lot_size)

@@ -29,6 +29,7 @@ CLOSED_FORM = {
     "lot_sizes",
     "max_price_age_days",
     "max_reconciliation_age_days",
+    "two_officers_above",
 }
 """Fields that need no solver, and that a target still obeys when it is filled on a later row."""
 FEE_ROUNDS = 8
@@ -98,7 +99,7 @@ class Limits:
         # What the policy cannot judge is bought only if a floor needs it.
         most = np.where(usable, programme.most, programme.most.clip(max=np.maximum(programme.held, self.own_floors)))
         ideal = self._narrow_if_possible(programme, replace(programme, most=most), lambda _, weights: weights)
-        return torch.from_numpy(self._towards(programme, ideal, size))
+        return torch.from_numpy(self.towards(programme, ideal, size))
 
     def fill(self, before: Tensor, target: Tensor, frozen: Tensor, costs: Costs[Tensor], size: Size) -> Fill:
         """Fill a target within the limits at the fill's own prices, and after its fee.
@@ -114,7 +115,7 @@ class Limits:
             # What the decision left out stays out, unless it is too late to sell it.
             most = np.where(target.numpy() > 0, programme.most, programme.most.clip(max=held))
             ideal = choose_assets(replace(programme, most=most), self.mandate)[1]
-            weights = self._towards(programme, ideal, size, left)
+            weights = self.towards(programme, ideal, size, left)
             untouched = torch.from_numpy(weights == held)
             free = 1 - float(before @ untouched.double())
             gross = torch.from_numpy(weights * left * free / max(free - 1 + left, TINY))
@@ -132,7 +133,7 @@ class Limits:
         ranges = (self.own_floors, self.rows, self.floors, self.caps)
         return Programme(wanted, float(wanted.sum()), held, least, most, *ranges, np.inf, np.array(odd or held == 0))
 
-    def _towards(self, programme: Programme, ideal: Array, size: Size, left: float = 1.0) -> Array:
+    def towards(self, programme: Programme, ideal: Array, size: Size, left: float = 1.0) -> Array:
         """As far towards the ideal weights as one rebalance may go. They are shares of `left` times the value."""
         mandate, held, value = self.mandate, programme.held, size.value * left
         largest = np.minimum(float(mandate.max_order or np.inf), size.capacity or np.inf) / value
