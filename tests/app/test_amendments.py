@@ -1,5 +1,6 @@
 """Amendments, second approvals, comments and the ratifying of a mandate."""
 
+import json
 from decimal import Decimal
 
 import pytest
@@ -64,16 +65,16 @@ def test_a_raised_weight_comes_from_the_others_and_earlier_amendments_hold(desk)
         ({"max_weight": 0.3}, {"A": 0.31}, "A may be 0.00% to 30.00%, not 31.00%"),
         ({"restricted": ["A"]}, {"A": 0.1}, "A may be 0.00% to 0.00%"),
         ({"min_cash": 0.1}, {"A": 0.5, "B": 0.45}, "at most 90.00%"),
-        ({"groups": {"g": {"symbols": ["A", "B"], "max": 0.5}}}, {"A": 0.3, "B": 0.3}, "A|group"),
-        ({"max_turnover": 0.2}, {"A": 0.5}, "A|turnover"),
-        ({"min_weight": 0.1}, {"A": 0.05}, "A"),
+        ({"groups": {"g": {"symbols": ["A", "B"], "max": 0.5}}}, {"A": 0.3, "B": 0.3}, "limits on groups"),
+        ({"max_turnover": 0.2}, {"A": 0.5}, "turnover"),
+        ({"min_weight": 0.1}, {"A": 0.05}, "A may be 10.00% to"),
+        ({"max_cash": 0.1, "max_weight": 0.25}, {"A": 0.05}, "cash"),
         ({}, {"Z": 0.1}, "does not trade Z"),
     ],
 )
 def test_weights_that_the_mandate_does_not_allow_are_refused_and_the_original_stands(desk, limits, weights, cause):
     first = ok(desk.propose(desk.open(FLAT, mandate=PAPER | limits)))
-    detail = refusal(amend(desk, first, **weights), 422)
-    assert any(words in detail for words in cause.split("|"))
+    assert cause in refusal(amend(desk, first, **weights), 422)
     assert [each["state"] for each in desk.get("proposals")["items"]] == ["pending"]
 
 
@@ -94,6 +95,8 @@ def test_above_the_mandates_size_two_officers_must_approve(desk):
     done = ok(desk.decide(large, by=desk.second))
     assert (done["state"], done["endorsed_by"], done["decided_by"]) == ("approved", "officer", "second")
     assert desk.orders(large).status_code == 200
+    assert [json.loads(line)["actor"] for line in done["receipt"]["lines"]] == ["officer", "second"]
+    assert done["receipt"]["checkpoint"]["size"] >= json.loads(done["receipt"]["lines"][-1])["seq"]
 
 
 def test_one_officer_racing_counts_once_and_a_first_approval_does_not_outlive_its_account_or_an_amendment(desk):

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Form
 from sqlalchemy import select
 
 from trimtab.audit import service as audit
+from trimtab.audit.signing import receipt_after_commit
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.db import fetch
 from trimtab.idempotency import Once
@@ -12,6 +13,7 @@ from trimtab.proposals import comments, decisions, fills, lifecycle, replay, ris
 from trimtab.proposals.schemas import (
     Amendment,
     Approval,
+    ApprovedProposal,
     Cancellation,
     Comment,
     FillReport,
@@ -62,12 +64,15 @@ def get_proposal_risk(proposal_id: str, _: Anyone, database: Db, settings: Confi
 
 
 @router.post("/proposals/{proposal_id}/approve")
-def approve_proposal(proposal_id: str, approval: Approval, user: Anyone, database: Db) -> ProposalView:
+def approve_proposal(
+    proposal_id: str, approval: Approval, user: Anyone, database: Db, settings: Config
+) -> ApprovedProposal:
     """A risk officer who did not request it approves it. With no orders, it is filled at once.
 
     Where the mandate asks for two officers, the first approval leaves it pending, with `endorsed_by`.
     """
-    return decisions.approve(database, user=user, proposal_id=proposal_id, approval=approval)
+    view = decisions.approve(database, user=user, proposal_id=proposal_id, approval=approval)
+    return ApprovedProposal(receipt=receipt_after_commit(database, settings, view.id), **dict(view))
 
 
 @router.post("/proposals/{proposal_id}/amend", status_code=201)

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from trimtab.audit.checkpoints import Receipt
 from trimtab.web import Body, Name, Reason, Reasoned, View
 from trimtab_models.market.book import Book, Order, Quote, Side
 from trimtab_models.market.case import Case
@@ -191,6 +192,10 @@ class ProposalView(Content, ProposalSummary):
     slippage: Amount = Field(Decimal(0), description="Of all the fills. A gain is negative.")
     slippage_bps: float | None = Field(None, description="Of those fills' amount at the orders' prices.")
     unfilled: dict[str, Amount] = Field(description="The quantity of each order that no fill has covered.")
+
+
+class ApprovedProposal(ProposalView):
+    receipt: Receipt | None = Field(description="The approval's log entry, and a signed checkpoint. Keep it.")
 
 
 class Difference(View):

@@ -6,15 +6,16 @@ from fastapi.responses import HTMLResponse
 from pydantic import AwareDatetime, Field
 from sqlalchemy import select
 
+from trimtab.audit.signing import receipt_after_commit
 from trimtab.auth.dependencies import Anyone
 from trimtab.db import fetch
 from trimtab.errors import NotFoundError
 from trimtab.portfolios.tables import Portfolio
 from trimtab.registry import cards, service
 from trimtab.registry.comparison import ModelComparison, ModelIds, compare_models
-from trimtab.registry.schemas import AppointmentView, ModelApproval, ModelState, ModelSummary, ModelView
+from trimtab.registry.schemas import AppointmentView, ApprovedModel, ModelApproval, ModelState, ModelSummary, ModelView
 from trimtab.registry.tables import Appointment, Model
-from trimtab.web import Db, Name, Page, Paged, Reasoned, where_given
+from trimtab.web import Config, Db, Name, Page, Paged, Reasoned, where_given
 from trimtab_models.evidence.card.build import Card
 from trimtab_models.evidence.report import page_of
 from trimtab_models.evidence.study import Curves
@@ -72,9 +73,12 @@ def compare(model_ids: ModelIds, _: Anyone, database: Db) -> ModelComparison:
 
 
 @router.post("/models/{model_id}/approve")
-def approve_model(model_id: str, approval: ModelApproval, user: Anyone, database: Db) -> ModelView:
+def approve_model(
+    model_id: str, approval: ModelApproval, user: Anyone, database: Db, settings: Config
+) -> ApprovedModel:
     """A risk officer who did not submit its job puts it into service."""
-    return service.approve(database, user=user, model_id=model_id, approval=approval)
+    view = service.approve(database, user=user, model_id=model_id, approval=approval)
+    return ApprovedModel(receipt=receipt_after_commit(database, settings, view.id), **dict(view))
 
 
 @router.post("/models/{model_id}/reject")

@@ -3,6 +3,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from trimtab.audit.checkpoints import Receipt
 from trimtab.web import Reasoned, View
 from trimtab_models.agents.artifact import Manifest
 from trimtab_models.evidence.study import Evidence
@@ -37,6 +38,10 @@ class ModelView(ModelSummary):
     policy: Manifest | None = Field(description="Settings, seed, dates and code version. Null if it is damaged.")
     evidence: Evidence
     needs_override: bool = Field(description="It did worse than equal weight, here or where it was trained.")
+
+
+class ApprovedModel(ModelView):
+    receipt: Receipt | None = Field(description="The approval's log entry, and a signed checkpoint. Keep it.")
 
 
 class AppointmentView(View):

@@ -8,7 +8,7 @@ import numpy as np
 from trimtab_models.errors import InputError, some
 from trimtab_models.market.book import Book
 from trimtab_models.market.projection import Limits, Size
-from trimtab_models.market.repair import choose_assets
+from trimtab_models.market.repair import choose_assets, discrete_breach
 
 NEAR = 1e-6
 
@@ -32,7 +32,10 @@ def amended(target: Mapping[str, float], pins: Mapping[str, float], book: Book, 
     size = Size.of(book, limits.mandate)
     free = limits.programme(wanted, held, frozen, size.odd)
     for column in np.flatnonzero(pinned):
-        least, most = free.least[column], free.most[column]
+        least, most = (
+            max(free.least[column], min(limits.own_floors[column], target[symbols[column]])),
+            free.most[column],
+        )
         if not least - NEAR <= wanted[column] <= most + NEAR:
             allowed = "has no current price, so it stays" if frozen[column] else f"may be {least:.2%} to {most:.2%}"
             raise InputError(f"weights: {symbols[column]} {allowed}, not {wanted[column]:.2%}")
@@ -40,4 +43,11 @@ def amended(target: Mapping[str, float], pins: Mapping[str, float], book: Book, 
     found = limits.towards(programme, choose_assets(programme, limits.mandate)[1], size)
     if missed := [symbols[column] for column in np.flatnonzero(pinned & (np.abs(found - wanted) > NEAR))]:
         raise InputError(f"weights: the mandate's limits on holdings or trades do not let {some(missed)} get there")
+    # A portfolio in breach may need several rebalances, so the first target need not be within the limits either.
+    before, after = (
+        free.breach(each) + discrete_breach(each, free, limits.mandate)
+        for each in (np.array([target[symbol] for symbol in symbols]), found)
+    )
+    if after > before + NEAR:
+        raise InputError("weights: together they break the mandate's limits on groups, cash, floors or concentration")
     return dict(zip(symbols, np.where(pinned, wanted, found).tolist(), strict=True))
