@@ -6,8 +6,8 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
-from tests.desk import ok, refusal
-from trimtab.audit import chain
+from tests.desk import ROLES, ok, refusal
+from trimtab.audit import chain, reading
 from trimtab.audit import service as audit
 
 
@@ -17,15 +17,15 @@ def log(database, **data):
 
 
 def verified(lines):
-    found = chain.verify((line, {}) for line in lines)
+    found = chain.verify((line, None) for line in lines)
     return found.events, bool(found.fault)
 
 
 def test_concurrent_writers_never_fork_the_chain(database):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: log(database, number=number), range(600)))
-    found = audit.verify(database)
-    assert (found.events, found.fault) == (605, None)
+    found = reading.verify(database)
+    assert (found.events, found.fault) == (len(ROLES) + 600, None)
 
 
 def test_an_export_keeps_any_text_and_can_be_checked_without_trimtab(desk, database):
@@ -40,11 +40,11 @@ def test_an_export_keeps_any_text_and_can_be_checked_without_trimtab(desk, datab
 
 
 def test_the_first_bad_entry_is_found(database):
-    lines = [event.line for batch in audit.all_events(database) for event in batch]
+    lines = "".join(reading.export(database)).splitlines()[:5]
     resealed = json.loads(lines[2]) | {"actor": "mallory"}
     del resealed["hash"]
     assert verified(lines) == (5, False)
-    assert verified([*lines[:2], lines[2].replace("both", "moth"), *lines[3:]]) == (2, True)
+    assert verified([*lines[:2], lines[2].replace("second", "beyond"), *lines[3:]]) == (2, True)
     assert verified([*lines[:2], chain.seal(resealed)[0], *lines[3:]]) == (3, True)
     assert verified(lines[:2] + lines[3:]) == (2, True)
     assert verified([lines[0], lines[2], lines[1]]) == (1, True)
@@ -55,7 +55,7 @@ def test_the_first_bad_entry_is_found(database):
 def test_the_database_refuses_all_but_appends(database):
     own = {
         "postgresql": "TRUNCATE audit_events",
-        "sqlite": "INSERT OR REPLACE INTO audit_events VALUES (1, 'a', 's', 'h', 'l')",
+        "sqlite": "INSERT OR REPLACE INTO audit_events SELECT * FROM audit_events",
     }[database.engine.name]
     for statement in ("UPDATE audit_events SET action = 'x'", "DELETE FROM audit_events WHERE seq = 5", own):
         with pytest.raises(DBAPIError, match="append-only"), database.write() as session:
@@ -67,7 +67,7 @@ def test_an_event_hidden_by_its_index_column_is_found(database):
     with database.write() as session:
         session.execute(text(f"DROP TRIGGER {drop}"))
         session.execute(text("UPDATE audit_events SET subject = 'elsewhere' WHERE seq = 3"))
-    found = audit.verify(database)
+    found = reading.verify(database)
     assert (found.events, found.fault) == (2, "its index columns differ from its content")
 
 

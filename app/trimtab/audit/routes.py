@@ -1,16 +1,16 @@
-from typing import Literal
+from datetime import datetime
+from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from sqlalchemy import select
 
-from trimtab.audit import keys, service, signing
+from trimtab.audit import keys, reading, search, signing
 from trimtab.audit.checkpoints import Checkpoint, PublicKey, Receipt
 from trimtab.audit.schemas import EventView
 from trimtab.audit.tables import Event
 from trimtab.auth.dependencies import Anyone
 from trimtab.errors import NotFoundError
-from trimtab.web import Config, Db, Name, Page, Paged, where_given
+from trimtab.web import Config, Db, Name, Page, Paged
 
 router = APIRouter(prefix="/v1/audit", tags=["audit"])
 
@@ -26,19 +26,21 @@ def list_events(
     paging: Paged,
     subject: Name | None = None,
     action: Name | None = None,
+    actor: Name | None = None,
+    since: Annotated[datetime | None, Query(description="From this time on. Without an offset, it is in UTC.")] = None,
+    until: Annotated[datetime | None, Query(description="Before this time.")] = None,
     order: Literal["oldest", "newest"] = "oldest",
 ) -> Page[EventView]:
-    """The log, or the part about one subject or action."""
+    """The log, or the entries that match every filter given."""
     with database.read() as session:
-        query = where_given(select(Event), subject=subject, action=action)
+        query = search.matching(subject, action, actor, since, until)
         return paging.of(session, query, Event.seq, EventView.of, descending=order == "newest")
 
 
 @router.get("/export", response_class=JsonLines, status_code=200)
 def export_log(_: Anyone, database: Db) -> JsonLines:
     """The whole log as JSON Lines, which `trimtab audit verify FILE` checks offline."""
-    batches = ("".join(f"{event.line}\n" for event in batch) for batch in service.all_events(database))
-    return JsonLines(batches, headers={"Content-Disposition": 'attachment; filename="audit.jsonl"'})
+    return JsonLines(reading.export(database), headers={"Content-Disposition": 'attachment; filename="audit.jsonl"'})
 
 
 @router.get("/checkpoint")

@@ -1,11 +1,11 @@
-"""Writes and reads the log."""
+"""Writes the log."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy import event, func, insert, select
+from sqlalchemy import event, insert, select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
@@ -19,6 +19,9 @@ from trimtab_models.errors import InputError
 
 SYSTEM = "system:trimtab"
 """The actor of what nobody asked for. No user's name holds a colon."""
+CLOSED, RESTORED = "log.closed", "log.restored"
+"""Only the second can follow the first. Since every change is logged, a closed database takes none."""
+MOVED = "this database was closed by its final backup, and takes no changes: use the one that was restored from it"
 
 
 def record(session: Session, actor: str, action: str, subject: str, /, **data: Any) -> None:
@@ -53,26 +56,8 @@ def events_about(session: Session, subject: str) -> list[EventView]:
     return [EventView.of(row) for row in session.scalars(query)]
 
 
-def all_events(database: Database) -> Iterator[list[Event]]:
-    """The log as it stands now, in batches. No transaction stays open between them, so writers never wait."""
-    with database.read() as session:
-        last = session.scalar(select(func.max(Event.seq))) or 0
-    query = select(Event).where(Event.seq <= last).order_by(Event.seq).limit(500)
-    batch: list[Event] = []
-    while True:
-        with database.read() as session:
-            batch = list(session.scalars(query.where(Event.seq > batch[-1].seq) if batch else query))
-        if not batch:
-            return
-        yield batch
-
-
-def verify(database: Database) -> chain.Verification:
-    return chain.verify(
-        (row.line, {"seq": row.seq, "action": row.action, "subject": row.subject, "hash": row.hash})
-        for batch in all_events(database)
-        for row in batch
-    )
+def is_closed(session: Session) -> bool:
+    return session.scalar(select(Event.action).order_by(Event.seq.desc()).limit(1)) == CLOSED
 
 
 def _append(session: Session) -> None:
@@ -80,16 +65,17 @@ def _append(session: Session) -> None:
     try:
         # The head is read in its own statement, after the lock, or concurrent writers would fork the chain.
         take_turn(session, "audit")
-        head = session.execute(select(Event.seq, Event.hash).order_by(Event.seq.desc()).limit(1)).first()
-        seq, digest = head or (0, chain.GENESIS)
+        head = session.execute(select(Event.seq, Event.hash, Event.action).order_by(Event.seq.desc()).limit(1)).first()
+        seq, digest, action = head or (0, chain.GENESIS, None)
+        if action == CLOSED and session.info["events"][0]["action"] != RESTORED:
+            raise UnavailableError(MOVED)
         rows = []
         for entry in session.info["events"]:
-            seq += 1
-            time = clock.now().isoformat(timespec="microseconds")
-            line, digest = chain.seal({"seq": seq, "time": time, **entry, "previous": digest})
-            rows.append(
-                {"seq": seq, "action": entry["action"], "subject": entry["subject"], "hash": digest, "line": line}
-            )
+            seq, time = seq + 1, clock.now()
+            stamp = time.isoformat(timespec="microseconds")
+            line, digest = chain.seal({"seq": seq, "time": stamp, **entry, "previous": digest})
+            indexed = {name: entry[name] for name in ("actor", "action", "subject")}
+            rows.append({"seq": seq, "time": time, **indexed, "hash": digest, "line": line})
         session.execute(insert(Event), rows)
     except DBAPIError as error:
         raise UnavailableError("the audit log cannot be written, so nothing was changed") from error

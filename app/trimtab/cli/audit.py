@@ -30,13 +30,13 @@ def verify(
 
 def _verify_export(file: Path) -> chain.Verification:
     with file.open(encoding="utf-8-sig", errors="replace") as lines:
-        found = chain.verify((line.strip(), {}) for line in lines if line.strip())
+        found = chain.verify((line.strip(), None) for line in lines if line.strip())
     # Exporting takes a user, and making a user is an event.
     return found if found.events or found.fault else replace(found, fault="the file is empty")
 
 
 def _verify_database() -> chain.Verification:
-    from trimtab.audit.service import verify
+    from trimtab.audit.reading import verify
     from trimtab.db import Database
     from trimtab.settings import Settings
     from trimtab_models.errors import InputError

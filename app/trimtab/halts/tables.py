@@ -16,7 +16,8 @@ class Halt(Base):
     """Counts all halts, so that a proposal can tell which came after it without trusting any clock."""
     portfolio_id: Mapped[str | None] = mapped_column(ForeignKey("portfolios.id"))
     reason: Mapped[str]
-    halted_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
+    halted_by: Mapped[str]
+    """A user, or the operator who restored a backup."""
     halted_at: Mapped[datetime]
     resume_reason: Mapped[str | None]
     resumed_by: Mapped[str | None] = mapped_column(ForeignKey("users.name"))
