@@ -5,21 +5,27 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.middleware import Middleware
 
 from trimtab import health, problems
 from trimtab.audit import routes as audit
 from trimtab.auth import routes as auth
-from trimtab.body_limit import BodyLimit
 from trimtab.books import routes as books
 from trimtab.breakers import routes as breakers
 from trimtab.dashboard import site
 from trimtab.datasets import routes as datasets
 from trimtab.db import Database
+from trimtab.gateway.bodies import BodyLimit
+from trimtab.gateway.headers import StrictHeaders
+from trimtab.gateway.rate import RateLimit
+from trimtab.gateway.tracing import Tracing
 from trimtab.halts import routes as halts
 from trimtab.history import routes as history
 from trimtab.job_kinds import routes as job_kinds
 from trimtab.jobs import routes as jobs
 from trimtab.jobs.broker import Broker
+from trimtab.metrics import routes as metrics
+from trimtab.metrics.traffic import Traffic
 from trimtab.monitoring import routes as monitoring
 from trimtab.notifications import routes as notifications
 from trimtab.notifications.courier import delivering
@@ -33,7 +39,7 @@ from trimtab.sweeper import sweeping
 
 
 def create_app(settings: Settings, database: Database) -> FastAPI:
-    broker = Broker(settings.broker())
+    broker, traffic = Broker(settings.broker()), Traffic()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -49,12 +55,18 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
+        middleware=[
+            Middleware(StrictHeaders, behind_tls=str(settings.public_url).startswith("https:")),
+            Middleware(Tracing, traffic=traffic),
+            Middleware(RateLimit, per_minute=settings.requests_per_minute),
+            Middleware(BodyLimit, database=database, upload_megabytes=settings.upload_megabytes),
+        ],
     )
     app.state.settings, app.state.database, app.state.broker = settings, database, broker
-    app.add_middleware(BodyLimit, upload_megabytes=settings.upload_megabytes)
+    app.state.traffic = traffic
     problems.install(app)
     trading = (proposals, order_routes, schedules, history)
-    controls = (monitoring, breakers, halts, notifications, audit, auth)
+    controls = (monitoring, breakers, halts, notifications, audit, auth, metrics)
     for feature in (health, datasets, portfolios, books, job_kinds, jobs, registry, *trading, *controls):
         app.include_router(feature.router, responses=problems.RESPONSES)
     site.install(app)

@@ -10,6 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy import exc
 from starlette.exceptions import HTTPException
+from structlog.contextvars import get_contextvars
 
 from trimtab.errors import ServiceError
 from trimtab_models.errors import InputError, describe_invalid
@@ -26,11 +27,15 @@ class Problem(BaseModel):
     title: str = Field(examples=["Conflict"])
     status: int = Field(examples=[409])
     detail: str = Field(description="The cause, for a person to read.", examples=["the digest is not this proposal's"])
+    request_id: str | None = Field(None, description="With a 5xx: what the server's log lines about it carry.")
 
 
 _BODY = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
-    "4XX": {"description": "401 no valid token, 403 not allowed, 404, 409 wrong state, 413, 422 bad input", **_BODY},
+    "4XX": {
+        "description": "401 no token, 403 not allowed, 404, 409 wrong state, 413, 422 bad input, 429",
+        **_BODY,
+    },
     503: {"description": "The database or the log cannot be written", **_BODY},
 }
 
@@ -49,14 +54,25 @@ def problem_of(error: Exception) -> Problem:
         status, detail = 503, "the database is unavailable: try again"
     else:
         status, detail = 500, "an unexpected error, which the server has logged"
-    return Problem(title=HTTPStatus(status).phrase, status=status, detail=detail.encode(errors="replace").decode())
+    return Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        detail=detail.encode(errors="replace").decode(),
+        request_id=get_contextvars().get("request_id") if status >= 500 else None,
+    )
+
+
+def response_to(error: Exception) -> JSONResponse:
+    problem = problem_of(error)
+    headers = {"WWW-Authenticate": "Bearer"} if problem.status == 401 else getattr(error, "headers", None)
+    return JSONResponse(problem.model_dump(exclude_none=True), problem.status, headers, MEDIA_TYPE)
 
 
 def install(app: FastAPI) -> None:
-    async def render(_: Request, error: Exception) -> JSONResponse:
-        problem = problem_of(error)
-        headers = {"WWW-Authenticate": "Bearer"} if problem.status == 401 else getattr(error, "headers", None)
-        return JSONResponse(problem.model_dump(), problem.status, headers, MEDIA_TYPE)
+    """For the errors that are expected. The gateway answers for any other."""
 
-    for kind in (*EXPECTED, Exception):
+    async def render(_: Request, error: Exception) -> JSONResponse:
+        return response_to(error)
+
+    for kind in EXPECTED:
         app.add_exception_handler(kind, render)

@@ -2,11 +2,15 @@
 
 from functools import cache
 
+from celery.signals import setup_logging
+
+from trimtab import logs
 from trimtab.db import Database
 from trimtab.jobs.broker import TASK, celery_app
 from trimtab.settings import Settings
 
 app = celery_app(Settings().broker())
+setup_logging.connect(lambda **_: logs.configure(Settings()), weak=False)
 
 
 @cache
@@ -31,4 +35,4 @@ def work(queues: list[str]) -> None:
         "--without-mingle",
         "--without-gossip",
     ]
-    app.worker_main(["worker", *options])
+    app.worker_main(["--quiet", "worker", *options])

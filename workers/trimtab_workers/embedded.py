@@ -14,6 +14,7 @@ from threading import Event, Thread
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from trimtab import logs
 from trimtab.db import Database
 from trimtab.errors import UnavailableError
 from trimtab.jobs import service as jobs
@@ -71,6 +72,6 @@ def _poll(queues: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format="%(asctime)s %(levelname)s worker: %(message)s")
+    logs.configure(Settings())
     Thread(target=_end_with_parent, daemon=True).start()
     _poll(sys.argv[1:])

@@ -6,7 +6,7 @@ Decisions take `Anyone` and check the role in their service, so that a refusal i
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 
-from fastapi import Depends
+from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from trimtab.auth import service
@@ -17,11 +17,14 @@ from trimtab.web import Db
 
 
 def _caller(
-    database: Db, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+    request: Request,
+    database: Db,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
 ) -> User:
     if bearer is None:
         raise UnauthenticatedError("send a token, as Authorization: Bearer TOKEN")
-    return service.authenticate(database, bearer.credentials, "api")
+    user = request.state.user = service.authenticate(database, bearer.credentials, "api")
+    return user
 
 
 Anyone = Annotated[User, Depends(_caller)]

@@ -39,11 +39,13 @@ def worker(
     as_json: AsJson = False,
 ) -> None:
     """Run jobs: from the broker if one is set, else from the job table."""
+    from trimtab import logs
     from trimtab.settings import Settings
 
     if not set(queues := queue or QUEUES) <= set(QUEUES):
         raise typer.BadParameter(f"--queue takes {', '.join(QUEUES)}")
     migrated_database().engine.dispose()
+    logs.configure(Settings())
     emit(as_json, {"queues": queues}, f"Taking jobs from: {', '.join(queues)}")
     if Settings().broker():
         from trimtab_workers.celery_worker import work
@@ -95,14 +97,14 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     from trimtab.settings import Settings
     from trimtab_workers.embedded import supervised
 
-    logs.configure()
     # A proposal's tensors are tiny, and requests already run side by side.
     torch.set_num_threads(1)
     # Uvicorn raises the signal again once it has shut down. As an exit, that lets the worker be stopped in order.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     settings = Settings()
+    logs.configure(settings)
     keys.adopt(database, settings)
-    server = uvicorn.Server(uvicorn.Config(create_app(settings, database), log_config=None))
+    server = uvicorn.Server(uvicorn.Config(create_app(settings, database), log_config=None, server_header=False))
     with nullcontext() if settings.broker() else supervised(QUEUES), suppress(KeyboardInterrupt):
         announce()
         server.run([listener])

@@ -5,4 +5,6 @@ from pydantic_settings import BaseSettings
 
 
 class Limits(BaseSettings):
-    upload_megabytes: float = Field(256, gt=0)
+    upload_megabytes: float = Field(1000, gt=0)
+    requests_per_minute: int = Field(30_000, gt=0)
+    """For each user, and for each address whose requests name none."""

@@ -45,6 +45,9 @@ class Stores(BaseSettings):
             url = None
         if url is None or url.drivername not in DRIVERS or url.database in (None, "", ":memory:"):
             raise InputError("TRIMTAB_DATABASE_URL must look like postgresql://user@host/name or sqlite:///file")
+        # The rest of the password would be taken for the host, and be shown in every error.
+        if url.host and "@" in f"{url.host}{url.database}":
+            raise InputError("TRIMTAB_DATABASE_URL has an @ in its password: write it as %40")
         return url.set(password=self.database_password_file.read_text().strip()) if self.database_password_file else url
 
     def broker(self) -> str | None:

@@ -1,0 +1,71 @@
+"""The desk's state, read from the database at each scrape, so that every replica gives the same."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import get_args
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, aliased
+
+from trimtab import clock
+from trimtab.db import Database
+from trimtab.halts.service import in_force
+from trimtab.jobs.tables import Job
+from trimtab.proposals.tables import Proposal
+from trimtab.proposals.schemas import FallbackCause
+from trimtab.settings import Settings
+
+QUEUES = ("gpu", "cpu", "card")
+JOB_STATES = ("queued", "running", "succeeded", "failed", "cancelled")
+
+
+class Gauges:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self.database, self.settings = database, settings
+
+    def collect(self) -> list[Metric]:
+        with self.database.read() as session:
+            return [*_jobs(session), *_proposals(session)]
+
+
+def _jobs(session: Session) -> Iterator[Metric]:
+    counts = dict(session.execute(select(Job.state, func.count()).group_by(Job.state)).all())
+    jobs = GaugeMetricFamily("trimtab_jobs", "Jobs in each state.", labels=["state"])
+    for state in JOB_STATES:
+        jobs.add_metric([state], counts.get(state, 0))
+    yield jobs
+
+    child = aliased(Job)
+    waits_for_children = select(child).where(child.parent_id == Job.id, child.state.in_(("queued", "running"))).exists()
+    ready = select(Job.queue, func.min(Job.created_at)).where(Job.state == "queued", ~waits_for_children)
+    oldest = dict(session.execute(ready.group_by(Job.queue)).all())
+    ages = GaugeMetricFamily(
+        "trimtab_queue_age_seconds", "Age of the oldest job that awaits a worker.", labels=["queue"]
+    )
+    for queue in QUEUES:
+        ages.add_metric([queue], _age(oldest.get(queue)))
+    yield ages
+
+
+def _proposals(session: Session) -> Iterator[Metric]:
+    waiting = select(func.count(), func.min(Proposal.created_at)).where(Proposal.state == "pending")
+    count, oldest = session.execute(waiting).one()
+    yield GaugeMetricFamily("trimtab_pending_proposals", "Proposals that await a decision.", count)
+    yield GaugeMetricFamily("trimtab_pending_age_seconds", "Age of the oldest of them.", _age(oldest))
+
+    causes = select(Proposal.fallback_cause, func.count()).where(Proposal.fallback_cause.is_not(None))
+    fallbacks = CounterMetricFamily("trimtab_fallbacks", "Proposals that fell back to equal weight.", labels=["cause"])
+    counts = dict(session.execute(causes.group_by(Proposal.fallback_cause)).all())
+    # From zero, so that `increase` sees the first of each cause.
+    for cause in get_args(FallbackCause):
+        fallbacks.add_metric([cause], counts.get(cause, 0))
+    yield fallbacks
+
+    halts = session.execute(select(func.count()).select_from(in_force().subquery())).scalar_one()
+    yield GaugeMetricFamily("trimtab_halts", "Halts in force.", halts)
+
+
+def _age(since: datetime | None) -> float:
+    return max(0, (clock.now() - since).total_seconds()) if since else 0
