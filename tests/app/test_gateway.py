@@ -78,7 +78,7 @@ def test_the_upload_limit_goes_by_the_bodys_type_and_only_users_may_send_much(de
     large = random_walks().to_csv() + "\n" * 5_000_000
     ok(desk.upload(large))
     assert "6 MB" in refusal(desk.upload(large * 2), 413)
-    assert "4 MB" in refusal(desk.manager.post("/v1/datasets", content=large, headers=JSON), 413)
+    assert "4 MB" in refusal(desk.manager.post("/v1/portfolios", content=large, headers=JSON), 413)
     # This page reads a form from anyone.
     assert desk.nobody.post("/sign-in", files={"files": ("a.csv", "a")}).status_code == 403
     assert desk.nobody.post("/sign-in", files={"files": ("a.csv", large)}).status_code == 401

@@ -13,8 +13,8 @@ from trimtab import clock
 from trimtab.db import Database
 from trimtab.halts.service import in_force
 from trimtab.jobs.tables import Job
-from trimtab.proposals.tables import Proposal
 from trimtab.proposals.schemas import FallbackCause
+from trimtab.proposals.tables import Proposal
 from trimtab.settings import Settings
 
 QUEUES = ("gpu", "cpu", "card")
