@@ -5,6 +5,7 @@ A request commits once. It locks the portfolio first, then the dataset, then the
 
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from datetime import datetime
@@ -16,6 +17,7 @@ from sqlalchemy.orm import Session
 from trimtab import clock
 from trimtab.columns import Base, Instant
 from trimtab.errors import NotFoundError
+from trimtab.pulse import Pulse
 
 Row = TypeVar("Row", bound=Base)
 
@@ -29,15 +31,20 @@ class Database:
         options: dict[str, Any] = (
             {"connect_args": {"timeout": 30, "isolation_level": None}}
             if embedded
-            else {"connect_args": {"connect_timeout": 5}, "isolation_level": "READ COMMITTED", "pool_pre_ping": True}
+            else {"isolation_level": "READ COMMITTED", "pool_pre_ping": True}
         )
-        self.engine = create_engine(url, pool_size=10, max_overflow=10, hide_parameters=True, **options)
+        self.engine = create_engine(url, pool_size=20, max_overflow=0, hide_parameters=True, **options)
         self._writer = self.engine.execution_options(writes=True)
         # SQLite's writers wait by sleeping and retrying; within one process a lock hands over at once.
         self._turn = threading.Lock() if embedded else nullcontext()
         if embedded:
             event.listen(self.engine, "connect", _configure_sqlite)
             event.listen(self.engine, "begin", _begin_sqlite)
+        else:
+            pulse = Pulse()
+            event.listen(self.engine, "do_connect", lambda _, __, ___, address: pulse.connect(**address))
+            event.listen(self.engine, "engine_disposed", lambda _: pulse.stop())
+            weakref.finalize(self, pulse.stop)
 
     def read(self) -> Session:
         """A session to use in a `with` block, which changes nothing."""

@@ -18,7 +18,7 @@ FREE = {"cost_bps": 0}
 @pytest.fixture(autouse=True)
 def _no_sweeps(monkeypatch):
     """These tests choose when tracking happens."""
-    monkeypatch.setattr(sweeper, "sweep", lambda *_: None)
+    monkeypatch.setattr(sweeper, "chores", lambda *_: {})
 
 
 def tracking(desk, portfolio):

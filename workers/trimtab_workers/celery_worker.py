@@ -1,6 +1,14 @@
 """The production front end: a Celery worker that runs one job at a time."""
 
+import os
+import signal
+from contextlib import suppress
 from functools import cache
+from typing import Any
+
+from celery import signals
+from celery.worker import state
+from celery.worker.request import Request
 
 from celery.signals import setup_logging
 
@@ -8,6 +16,7 @@ from trimtab import logs
 from trimtab.db import Database
 from trimtab.jobs.broker import TASK, celery_app
 from trimtab.settings import Settings
+from trimtab_workers import endings
 
 app = celery_app(Settings().broker())
 setup_logging.connect(lambda **_: logs.configure(Settings()), weak=False)
@@ -18,12 +27,36 @@ def _database() -> Database:
     return Database(Settings().database())
 
 
-@app.task(name=TASK)  # type: ignore[untyped-decorator]
+class Watched(Request):  # type: ignore[misc]
+    """A task as the pool's parent sees it."""
+
+    memory_kills = 0
+
+    def on_accepted(self, pid: int, time_accepted: float) -> None:
+        self.memory_kills = endings.memory_kills()
+        super().on_accepted(pid, time_accepted)
+
+    def on_failure(self, exc_info: Any, *args: Any, **kwargs: Any) -> None:
+        super().on_failure(exc_info, *args, **kwargs)
+        ending = endings.death(killed="SIGKILL" in str(exc_info.exception), memory_kills_before=self.memory_kills)
+        endings.report(_database(), self.worker_pid, ending)
+
+
+@signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
+def hand_back(**_: object) -> None:
+    """Celery would wait for the job, which may take hours. Another worker goes on from its last checkpoint."""
+    for request in list(state.active_requests):
+        with suppress(ProcessLookupError):
+            os.kill(request.worker_pid, signal.SIGKILL)
+        endings.report(_database(), request.worker_pid, "shut down")
+
+
+@app.task(name=TASK, Request=Watched)  # type: ignore[untyped-decorator]
 def run(job_id: str) -> None:
     # Imported here so that only the pool's child, and not its parent, carries torch.
-    from trimtab_workers.runner import run_job
+    from trimtab_workers.runner import run_in_own_process
 
-    run_job(_database(), Settings(), job_id)
+    run_in_own_process(_database(), Settings(), job_id)
 
 
 def work(queues: list[str]) -> None:

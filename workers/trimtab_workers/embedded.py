@@ -5,9 +5,11 @@ Celery's own database and file transports lose the running task when a worker di
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
@@ -19,7 +21,8 @@ from trimtab.db import Database
 from trimtab.errors import UnavailableError
 from trimtab.jobs import service as jobs
 from trimtab.settings import Settings
-from trimtab_workers.runner import run_job
+from trimtab_workers import endings
+from trimtab_workers.runner import run_in_own_process
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +32,20 @@ POLL_SECONDS = 0.25
 @contextmanager
 def supervised(queues: list[str]) -> Iterator[None]:
     """Keep workers alive for the length of the block. Cards take minutes, so they have one of their own."""
-    stop = Event()
+    stop, database = Event(), Database(Settings().database())
 
     def supervise(queues: list[str]) -> None:
         while not stop.is_set():
             # -P keeps modules in the current folder from shadowing the installed ones.
             command = [sys.executable, "-P", "-m", __name__, *queues]
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=sys.stderr, start_new_session=True) as child:
+                # Freeing the memory of a large process takes seconds, so the kernel counts it well before it is gone.
+                kills = deque([endings.memory_kills()], maxlen=int(30 / POLL_SECONDS))
                 while child.poll() is None and not stop.wait(POLL_SECONDS):
-                    pass
+                    kills.append(endings.memory_kills())
+                child.kill()
+            died = endings.death(killed=child.returncode == -signal.SIGKILL, memory_kills_before=kills[0])
+            endings.report(database, child.pid, "shut down" if stop.is_set() else died)
             if not stop.wait(1):
                 log.warning("the worker ended with code %s, and is started again", child.returncode)
 
@@ -51,6 +59,7 @@ def supervised(queues: list[str]) -> Iterator[None]:
         stop.set()
         for thread in threads:
             thread.join()
+        database.engine.dispose()
 
 
 def _end_with_parent() -> None:
@@ -65,7 +74,7 @@ def _poll(queues: list[str]) -> None:
     while True:
         try:
             while job_id := jobs.oldest_queued(database, queues):
-                run_job(database, settings, job_id)
+                run_in_own_process(database, settings, job_id)
         except (SQLAlchemyError, UnavailableError) as error:
             log.warning("the worker cannot use the database: %s", error)
         time.sleep(POLL_SECONDS)

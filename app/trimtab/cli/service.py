@@ -54,6 +54,7 @@ def worker(
     else:
         from trimtab_workers.embedded import supervised
 
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         with supervised(queues), suppress(KeyboardInterrupt):
             while True:
                 time.sleep(3600)

@@ -19,7 +19,7 @@ from trimtab.web import Name
 from trimtab_models.agents.decision import require_suited
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.study import study
-from trimtab_models.evidence.walk_forward import Fits, first_test_row, in_charge
+from trimtab_models.evidence.walk_forward import Fits, Fitter, first_test_row, in_charge
 from trimtab_models.progress import Progress
 
 
@@ -44,7 +44,7 @@ class Adopt(JobRequest):
         self._first_row(inputs, registry.fits_of(session, model))
         return self.enqueue(session, actor, inputs, "cpu", capital=inputs.training.capital)
 
-    def run(self, database: Database, job: Job, progress: Progress) -> Store:
+    def run(self, database: Database, job: Job, progress: Progress, fit: Fitter) -> Store:
         with database.read() as session:
             model = fetch(session, Model, self.model_id)
             recipe, artifact, fits = self._recipe(model), registry.artifact_of(model), registry.fits_of(session, model)
@@ -52,7 +52,7 @@ class Adopt(JobRequest):
         start = self._first_row(inputs, fits)
         policies = in_charge(fits, inputs.panel, start)
         done = study(inputs.panel, policies, inputs.training, start, progress=progress)
-        done.evidence.refits = [day for day, fit in fits.items() if fit.learns and fit in policies.values()]
+        done.evidence.refits = [day for day, each in fits.items() if each.learns and each in policies.values()]
         overfitting = luck.overfitting if luck else None
         return lambda session, job: recipe.register(
             session, job, done, artifact, [], overfitting, fetch(session, Model, origin_id)

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from trimtab.db import Database, fetch
 from trimtab.job_kinds.base import Store, Trial
+from trimtab.job_kinds.cost import cost_of, require_affordable
 from trimtab.job_kinds.inputs import Inputs
 from trimtab.jobs.schemas import JobResult, Queue
 from trimtab.jobs.service import count_trials
@@ -17,7 +18,7 @@ from trimtab.web import Name
 from trimtab_models.agents.catalog import policy_class
 from trimtab_models.agents.policy import Policy
 from trimtab_models.evidence.study import study
-from trimtab_models.evidence.walk_forward import first_test_row, walk_forward
+from trimtab_models.evidence.walk_forward import Fitter, walk_forward
 from trimtab_models.progress import Progress
 
 
@@ -45,13 +46,13 @@ class Backtest(Trial):
             fetch(session, Model, self.model_id)
         else:
             self._agent.options.of(inputs.training)
+            require_affordable(cost_of(self._agent, inputs, self.start))
             if self._agent.learns:
-                first_test_row(inputs.panel, self._agent, inputs.training.terms, self.start)
                 return "gpu"
         inputs.panel.row_from(self.start)
         return "cpu"
 
-    def run(self, database: Database, job: Job, progress: Progress) -> Store:
+    def run(self, database: Database, job: Job, progress: Progress, fit: Fitter) -> Store:
         with database.read() as session:
             inputs = self.inputs(session, job)
             artifact = registry.artifact_of(fetch(session, Model, self.model_id)) if self.model_id else None
@@ -60,7 +61,7 @@ class Backtest(Trial):
             policy, trained = artifact.load(), artifact.manifest.trained_through
             done = study(panel, policy, training, panel.row_from(self.start), trained, progress)
         elif self._agent.learns:
-            done = walk_forward(panel, self._agent, training, self.start, progress)
+            done = walk_forward(panel, self._agent, training, self.start, progress, fit)
         else:
             done = study(
                 panel, self._agent.fit(panel, training), training, panel.row_from(self.start), progress=progress

@@ -12,6 +12,7 @@ from trimtab.jobs import service as jobs
 from trimtab.jobs.schemas import JobResult, Queue
 from trimtab.jobs.tables import Job
 from trimtab.web import Body
+from trimtab_models.evidence.walk_forward import Fitter
 from trimtab_models.progress import Progress
 
 Store = Callable[[Session, Job], JobResult | None]
@@ -26,10 +27,10 @@ class JobRequest(Body):
 
     @abstractmethod
     def submit(self, session: Session, actor: str) -> Job:
-        """Refuse at once what cannot work, or queue it. Publish the job after the commit."""
+        """Refuse at once what cannot work, or queue it."""
 
     @abstractmethod
-    def run(self, database: Database, job: Job, progress: Progress) -> Store:
+    def run(self, database: Database, job: Job, progress: Progress, fit: Fitter) -> Store:
         """Do the work, with no transaction open."""
 
     def enqueue(

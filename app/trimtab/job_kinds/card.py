@@ -18,6 +18,7 @@ from trimtab.web import Name
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.card.build import make_card
 from trimtab_models.evidence.card.subject import Subject
+from trimtab_models.evidence.walk_forward import Fitter
 from trimtab_models.progress import Progress
 
 
@@ -39,15 +40,15 @@ class MakeCard(JobRequest):
             )
         return self.enqueue(session, actor, model, "card", model.job_id)
 
-    def run(self, database: Database, job: Job, progress: Progress) -> Store:
+    def run(self, database: Database, job: Job, progress: Progress, fit: Fitter) -> Store:
         with database.read() as session:
             model = fetch(session, Model, self.model_id)
             own, source = (
                 Recipe.model_validate(each.recipe, extra="ignore").inputs(session, each)
                 for each in (model, model.origin or model)
             )
-            fits = {day: fit for day, fit in registry.fits_of(session, model).items() if day < own.panel.day(-1)}
+            fits = {day: each for day, each in registry.fits_of(session, model).items() if day < own.panel.day(-1)}
             final = registry.artifact_of(model).load()
             subject = Subject(own.panel, own.training, model.evidence, fits, final, (source.panel, source.training))
-        card = make_card(subject, progress=progress)
+        card = make_card(subject, progress=progress, fit=fit)
         return lambda session, _: cards.store(session, self.model_id, card)

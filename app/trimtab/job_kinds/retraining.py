@@ -1,5 +1,6 @@
 """Trains a challenger when a serving model has grown as old as any fit did in its walk-forward test."""
 
+import logging
 from datetime import timedelta
 
 from sqlalchemy import Select, select
@@ -14,6 +15,8 @@ from trimtab.portfolios.tables import Portfolio
 from trimtab.registry.tables import Model
 from trimtab_models.errors import InputError
 
+log = logging.getLogger(__name__)
+
 RETRY_AFTER = timedelta(days=30)
 
 
@@ -22,21 +25,27 @@ def retrain_due(database: Database) -> None:
     with database.read() as session:
         due = [(model.id, model.portfolio_id) for model in session.scalars(_due())]
     for model_id, portfolio_id in due:
-        with database.write() as session:
-            portfolios.lock(session, portfolio_id)
-            if not (found := session.execute(_due().where(Model.id == model_id)).first()):
-                continue
-            model, prices = found
-            # Registering the challenger puts this further off. So if none comes of it, there is another try.
-            model.retrain_on = prices.last + RETRY_AFTER
-            try:
-                job = Train.model_validate(model.recipe | {"capital": None}).submit(
-                    session, model.requested_by, model.job_id
-                )
-            except InputError as error:
-                audit.record(session, audit.SYSTEM, "model.retraining_failed", model.id, error=str(error))
-            else:
-                audit.record(session, audit.SYSTEM, "model.retraining", model.id, job_id=job.id)
+        try:
+            _retrain(database, model_id, portfolio_id)
+        except Exception:
+            log.exception("the retraining of model %s could not start, and will be tried again", model_id)
+
+
+def _retrain(database: Database, model_id: str, portfolio_id: str) -> None:
+    with database.write() as session:
+        portfolios.lock(session, portfolio_id)
+        if not (found := session.execute(_due().where(Model.id == model_id)).first()):
+            return
+        model, prices = found
+        # Registering the challenger puts this further off. So if none comes of it, there is another try.
+        model.retrain_on = prices.last + RETRY_AFTER
+        try:
+            recipe = Train.model_validate(model.recipe | {"capital": None})
+            job = recipe.submit(session, model.requested_by, model.job_id)
+        except InputError as error:
+            audit.record(session, audit.SYSTEM, "model.retraining_failed", model.id, error=str(error))
+        else:
+            audit.record(session, audit.SYSTEM, "model.retraining", model.id, job_id=job.id)
 
 
 def _due() -> Select[Model, DatasetVersion]:

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, BackgroundTasks, Body, Request
+from fastapi import APIRouter, Body
 
 from trimtab.auth.dependencies import Anyone, Manager
 from trimtab.idempotency import Once
@@ -15,17 +15,9 @@ EXAMPLE = {"kind": "train", "portfolio_id": "pf_0665a1c2b3d4e5f6a7b8c9", "agent"
 
 
 @router.post("/jobs", status_code=202)
-def submit_job(
-    request: Annotated[AnyRequest, Body(examples=[EXAMPLE])],
-    user: Manager,
-    once: Once,
-    http: Request,
-    later: BackgroundTasks,
-) -> JobView:
+def submit_job(request: Annotated[AnyRequest, Body(examples=[EXAMPLE])], user: Manager, once: Once) -> JobView:
     """Queue a job. It is accepted even while the broker is down."""
-    job = once(request, JobView, lambda session: JobView.model_validate(request.submit(session, user.name)))
-    later.add_task(http.app.state.broker.publish, job.id, job.queue)
-    return job
+    return once(request, JobView, lambda session: JobView.model_validate(request.submit(session, user.name)))
 
 
 @router.get("/agents")

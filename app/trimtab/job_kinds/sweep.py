@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session, undefer
 from trimtab.db import Database
 from trimtab.job_kinds.backtest import Backtest
 from trimtab.job_kinds.base import JobRequest, Store
+from trimtab.job_kinds.cost import cost_of, require_affordable
 from trimtab.job_kinds.inputs import Seed, Testing
 from trimtab.job_kinds.train import Retrain, Train
 from trimtab.jobs.schemas import JobResult, Ranked
@@ -21,7 +22,7 @@ from trimtab_models.agents.catalog import policy_class
 from trimtab_models.errors import InputError, some
 from trimtab_models.evidence.comparison import Tested, rank
 from trimtab_models.evidence.study import Curves, Evidence
-from trimtab_models.evidence.walk_forward import first_test_row
+from trimtab_models.evidence.walk_forward import Fitter, first_test_row
 from trimtab_models.progress import Progress, part
 
 MOST_TRIALS = 200
@@ -41,21 +42,24 @@ class Sweep(Testing, JobRequest):
 
     def submit(self, session: Session, actor: str) -> Job:
         inputs, trials = self.inputs(session), self._trials()
-        panel, training, queues = inputs.panel, inputs.training, []
+        panel, training, queues, cost = inputs.panel, inputs.training, [], 0
         for trial in trials:
+            own = replace(inputs, training=replace(training, options=trial.options))
             try:
-                queues.append(trial.admit(session, replace(inputs, training=replace(training, options=trial.options))))
+                queues.append(trial.admit(session, own))
             except InputError as error:
                 raise InputError(f"{trial.agent}: {error}") from None
+            cost += cost_of(policy_class(trial.agent), own, self.start)
+            require_affordable(cost, f"the first {len(queues)} of its {len(trials)} trials")
         row = max(first_test_row(panel, policy_class(agent), training.terms, self.start) for agent in set(self.agents))
         settled: dict[str, Any] = {"start": panel.day(row), "capital": training.capital}
         sweep = self.enqueue(session, actor, inputs, "gpu" if "gpu" in queues else "cpu", **settled)
         for trial, queue in zip(trials, queues, strict=True):
             test = Backtest(kind="backtest", **trial.model_dump(exclude={"kind", "retrain"}))
-            sweep.due_at = test.enqueue(session, actor, inputs, queue, sweep.id, **settled).due_at
+            test.enqueue(session, actor, inputs, queue, sweep.id, **settled)
         return sweep
 
-    def run(self, database: Database, job: Job, progress: Progress) -> Store:
+    def run(self, database: Database, job: Job, progress: Progress, fit: Fitter) -> Store:
         with database.read() as session:
             query = select(Job).filter_by(parent_id=job.id).order_by(Job.id).options(undefer(Job.result))
             trials = {trial.id: trial for trial in session.scalars(query)}
@@ -72,7 +76,7 @@ class Sweep(Testing, JobRequest):
             for key in dict.fromkeys([*order, *trials])
         ]
         best = self._trial(ranking[0].agent, ranking[0].options, ranking[0].seed)
-        store = best.run(database, job, part(progress, len(trials) / (len(trials) + 1), 1), overfitting)
+        store = best.run(database, job, part(progress, len(trials) / (len(trials) + 1), 1), fit, overfitting)
         return lambda session, job: JobResult(**dict(store(session, job)) | {"ranking": ranking})
 
     def _trials(self) -> list[Train]:

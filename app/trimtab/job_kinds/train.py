@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from trimtab.db import Database, fetch
 from trimtab.job_kinds.base import Trial
 from trimtab.job_kinds.card import MakeCard
+from trimtab.job_kinds.cost import cost_of, require_affordable
 from trimtab.job_kinds.inputs import Inputs
 from trimtab.jobs.schemas import JobResult, Queue
 from trimtab.jobs.tables import Job
@@ -22,7 +23,7 @@ from trimtab_models.agents.catalog import policy_class
 from trimtab_models.errors import InputError
 from trimtab_models.evidence.luck import Overfitting
 from trimtab_models.evidence.study import Study
-from trimtab_models.evidence.walk_forward import REFITTED, first_test_row, next_refit, walk_forward
+from trimtab_models.evidence.walk_forward import REFITTED, Fitter, first_test_row, next_refit, walk_forward
 from trimtab_models.progress import Progress, part
 
 ADOPTED = (
@@ -46,17 +47,18 @@ class Train(Trial):
             raise InputError(f"{agent.name} never rebalances, so it can be backtested but cannot serve")
         agent.options.of(inputs.training)
         first_test_row(inputs.panel, agent, inputs.training.terms, self.start)
+        require_affordable(cost_of(agent, inputs, self.start))
         return "gpu" if agent.learns else "cpu"
 
     def run(
-        self, database: Database, job: Job, progress: Progress, overfitting: Overfitting | None = None
+        self, database: Database, job: Job, progress: Progress, fit: Fitter, overfitting: Overfitting | None = None
     ) -> Callable[[Session, Job], JobResult]:
         with database.read() as session:
             inputs = self.inputs(session, job)
         agent, panel, training = policy_class(self.agent), inputs.panel, inputs.training
-        study = walk_forward(panel, agent, training, self.start, part(progress, 0, 0.85))
-        artifact = Artifact.pack(agent.fit(panel, training, part(progress, 0.85, 1)), panel, training)
-        fits = [Artifact.pack(fit, panel.until(day), training) for day, fit in study.fits.items() if agent.learns]
+        study = walk_forward(panel, agent, training, self.start, part(progress, 0, 0.85), fit)
+        artifact = Artifact.pack(fit(agent, panel, training, part(progress, 0.85, 1)), panel, training)
+        fits = [Artifact.pack(each, panel.until(day), training) for day, each in study.fits.items() if agent.learns]
         return lambda session, job: self.register(session, job, study, artifact, fits, overfitting)
 
     def register(

@@ -41,7 +41,8 @@ class JobSummary(View):
     kind: str = Field(examples=["train"])
     state: JobState
     progress: float = Field(description="From 0 to 1.")
-    attempt: int
+    attempt: int = Field(description="How often it has been started.")
+    handed_back: int = Field(0, description="The attempts that a worker's shutdown cut short, which do not count.")
     portfolio_id: str
     parent_id: str | None = Field(description="The job that started it: a sweep, or the one that made a model.")
     request: dict[str, Any]

@@ -2,20 +2,23 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
-from sqlalchemy import case, func, select
+from sqlalchemy import case, delete, func, select
 from sqlalchemy.orm import Session, aliased
 
 from trimtab import clock
 from trimtab.audit import service as audit
 from trimtab.db import Database, fetch, shared_time
-from trimtab.jobs.tables import MOVES, Job
+from trimtab.jobs.tables import MOVES, Job, SavedFit
 from trimtab.portfolios.tables import Portfolio
 from trimtab.states import require_move
 
 MOST_ATTEMPTS = 3
-REPUBLISH_AFTER = timedelta(seconds=30)
 WORKER = "system:worker"
+OUT_OF_MEMORY = "it ran out of memory"
+
+Ending = Literal["shut down", "died", "out of memory"]
 
 Child = aliased(Job)
 READY = (Job.state == "queued") & ~select(Child).where(Child.parent_id == Job.id, Child.state.in_(MOVES)).exists()
@@ -31,10 +34,10 @@ class Claim:
 
 
 def enqueue(session: Session, job: Job) -> Job:
-    """Whoever submits a job publishes it. A child has nobody to do so, and is due for the sweeper at once."""
+    """The sweeper publishes it, so no request ever waits on the broker."""
     job.id, job.kind, job.created_at = clock.new_id("job"), job.request["kind"], clock.now()
     job.state, job.progress, job.attempt = "queued", 0, 0
-    job.due_at = shared_time(session) + (timedelta(0) if job.parent_id else REPUBLISH_AFTER)
+    job.due_at = shared_time(session)
     session.add(job)
     session.flush()
     facts = {"dataset_version": job.dataset_version, "mandate_version": job.mandate_version, "parent_id": job.parent_id}
@@ -66,14 +69,15 @@ def oldest_queued(database: Database, queues: list[str]) -> str | None:
         return session.scalar(query)
 
 
-def claim(database: Database, job_id: str, lease: timedelta) -> Claim | None:
+def claim(database: Database, job_id: str, lease: timedelta, worker: str | None = None) -> Claim | None:
     """None when the job is not waiting, as after a duplicate message."""
     with database.write() as session:
         job = session.scalar(select(Job).where(Job.id == job_id, READY).with_for_update())
         if job is None:
             return None
-        job.attempt, job.due_at = job.attempt + 1, shared_time(session) + lease
-        move(session, job, "running", WORKER)
+        job.attempt, job.worker, job.due_at = job.attempt + 1, worker, shared_time(session) + lease
+        saved = session.scalar(select(func.count()).where(SavedFit.job_id == job.id))
+        move(session, job, "running", WORKER, saved_fits=saved)
         return Claim(job.id, job.attempt, lease)
 
 
@@ -99,8 +103,16 @@ def fail(database: Database, claim: Claim, error: str) -> None:
             move(session, job, "failed", WORKER)
 
 
-def sweep(database: Database) -> list[Job]:
-    """Take back jobs whose lease has ended, and give the queued ones that should be published again."""
+def release(database: Database, worker: str, ending: Ending) -> None:
+    """Settle the job of a process that has ended, without waiting for its lease."""
+    with database.write() as session:
+        for job in session.scalars(select(Job).filter_by(worker=worker, state="running").with_for_update()).all():
+            job.due_at = shared_time(session)
+            _take_back(session, job, ending)
+
+
+def sweep(database: Database, again_after: timedelta = timedelta(seconds=30)) -> list[Job]:
+    """Take back jobs whose lease has ended, and give the queued ones that should be published."""
     with database.read() as session:
         due = select(Job).where(Job.state.in_(MOVES), Job.due_at < shared_time(session))
         if session.scalar(due.limit(1)) is None:
@@ -114,13 +126,19 @@ def sweep(database: Database) -> list[Job]:
                 job.progress = _progress_of_children(session, job)
                 continue
             jobs.append(job)
-            job.due_at = shared_time(session) + REPUBLISH_AFTER
-            if job.state == "running" and job.attempt < MOST_ATTEMPTS:
-                move(session, job, "queued", audit.SYSTEM)
-            elif job.state == "running":
-                job.error = f"its worker died or stopped answering on each of {MOST_ATTEMPTS} attempts"
-                move(session, job, "failed", audit.SYSTEM)
+            job.due_at = shared_time(session) + again_after
+            if job.state == "running":
+                _take_back(session, job, "died")
         return [job for job in jobs if job.state == "queued"]
+
+
+def _take_back(session: Session, job: Job, ending: Ending) -> None:
+    job.handed_back += ending == "shut down"
+    if ending == "out of memory":
+        job.error = f"{OUT_OF_MEMORY}: the operating system ended its process"
+    elif job.attempt - job.handed_back >= MOST_ATTEMPTS:
+        job.error = f"its worker died or stopped answering on each of {MOST_ATTEMPTS} attempts"
+    move(session, job, "failed" if job.error else "queued", audit.SYSTEM, worker_ending=ending)
 
 
 def _progress_of_children(session: Session, job: Job) -> float:
@@ -129,10 +147,12 @@ def _progress_of_children(session: Session, job: Job) -> float:
     return float(session.execute(select(done / (func.count() + 1)).where(Job.parent_id == job.id)).scalar_one())
 
 
-def move(session: Session, job: Job, to: str, actor: str) -> None:
+def move(session: Session, job: Job, to: str, actor: str, **data: object) -> None:
     require_move(MOVES, f"job {job.id}", job.state, to)
     job.state = to
     if to not in MOVES:
         job.finished_at = clock.now()
+        session.execute(delete(SavedFit).filter_by(job_id=job.id))
     action = {"running": "started", "queued": "requeued"}.get(to, to)
-    audit.record(session, actor, f"job.{action}", job.id, attempt=job.attempt, error=job.error, model_id=job.model_id)
+    facts = {"attempt": job.attempt, "error": job.error, "model_id": job.model_id}
+    audit.record(session, actor, f"job.{action}", job.id, **facts, **data)

@@ -29,6 +29,10 @@ class Job(Base):
     progress: Mapped[float]
     attempt: Mapped[int]
     """Raised by each claim. A worker's writes count only while it is unchanged."""
+    handed_back: Mapped[int] = mapped_column(server_default="0")
+    """The attempts that ended because their worker was shut down. They do not count against the job."""
+    worker: Mapped[str | None]
+    """The process that made the latest attempt."""
     due_at: Mapped[datetime]
     """When the sweeper next acts: a running job's lease ends, or a queued one is published again."""
     result: Mapped[dict[str, Any] | None] = mapped_column(Json(dict[str, Any]), deferred=True)
@@ -37,3 +41,15 @@ class Job(Base):
     requested_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
+
+
+class SavedFit(Base):
+    """A checkpoint: a fit that a job has finished, kept until the job ends so that no later attempt repeats it."""
+
+    __tablename__ = "saved_fits"
+
+    job_id: Mapped[str] = mapped_column(ForeignKey("jobs.id"), primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str]
+    manifest: Mapped[str]
+    weights: Mapped[bytes]

@@ -88,6 +88,11 @@ class Policy(ABC):
         return 1
 
     @classmethod
+    def updates(cls, training: Training) -> int:
+        """The batches that one fit learns from."""
+        return 0
+
+    @classmethod
     def fit(cls, panel: Panel, training: Training, progress: Progress = silent) -> Self:
         return cls(config=cls.options.of(training).model_dump(mode="json"))
 

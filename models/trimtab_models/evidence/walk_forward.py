@@ -1,6 +1,6 @@
 """Tests an agent out of sample: fit on the past, trade what follows, fit again."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
 
 from trimtab_models.agents.policy import Policy, Training
@@ -24,6 +24,13 @@ REFITTED = (
 Fits = Mapping[date, Policy]
 """By the last date that each saw, ascending."""
 
+Fitter = Callable[[type[Policy], Panel, Training, Progress], Policy]
+"""Makes one fit, or recalls it: that is how long work resumes."""
+
+
+def fit_anew(agent: type[Policy], panel: Panel, training: Training, progress: Progress) -> Policy:
+    return agent.fit(panel, training, progress)
+
 
 def first_test_row(panel: Panel, agent: type[Policy], terms: Terms, start: date | None = None) -> int:
     """The row of `start`; by default 40% of the way in, or later if the agent needs more history."""
@@ -40,23 +47,39 @@ def first_test_row(panel: Panel, agent: type[Policy], terms: Terms, start: date 
     return row
 
 
+def fit_rows(panel: Panel, agent: type[Policy], terms: Terms, start: date | None = None) -> list[int]:
+    """The last row that each fit of a walk-forward sees."""
+    rows = [first_test_row(panel, agent, terms, start)]
+    while agent.learns and (row := int(rows[-1] * REFIT_GROWTH) + 1) + terms.delay < len(panel):
+        rows.append(row)
+    return rows
+
+
 def walk_forward(
-    panel: Panel, agent: type[Policy], training: Training, start: date | None = None, progress: Progress = silent
+    panel: Panel,
+    agent: type[Policy],
+    training: Training,
+    start: date | None = None,
+    progress: Progress = silent,
+    fit: Fitter = fit_anew,
 ) -> Study:
     """One unbroken backtest, in which each fit has seen only the closes up to the row where it takes over."""
     require_feasible(training.mandate, panel.symbols, held=training.mandate.restricted)
     training.terms.require_known(panel.symbols)
-    rows = [first_test_row(panel, agent, training.terms, start)]
-    while agent.learns and (row := int(rows[-1] * REFIT_GROWTH) + 1) + training.terms.delay < len(panel):
-        rows.append(row)
-    fits = fit_in_turn(panel, agent, training, [panel.day(row) for row in rows], part(progress, 0, 0.9))
+    rows = fit_rows(panel, agent, training.terms, start)
+    fits = fit_in_turn(panel, agent, training, [panel.day(row) for row in rows], part(progress, 0, 0.9), fit)
     return study(panel, in_charge(fits, panel, rows[0]), training, rows[0], progress=part(progress, 0.9, 1))
 
 
 def fit_in_turn(
-    panel: Panel, agent: type[Policy], training: Training, days: Sequence[date], progress: Progress = silent
+    panel: Panel,
+    agent: type[Policy],
+    training: Training,
+    days: Sequence[date],
+    progress: Progress = silent,
+    fit: Fitter = fit_anew,
 ) -> Fits:
-    return {day: agent.fit(panel.until(day), training, share) for day, share in steps(days, progress)}
+    return {day: fit(agent, panel.until(day), training, share) for day, share in steps(days, progress)}
 
 
 def in_charge(fits: Fits, panel: Panel, start: int) -> dict[int, Policy]:

@@ -76,6 +76,10 @@ class NeuralAgent(Policy):
         )
 
     @classmethod
+    def updates(cls, training: Training) -> int:
+        return cls.options.of(training).updates or cls.trainer.settings.updates
+
+    @classmethod
     @one_thread()
     def fit(cls, panel: Panel, training: Training, progress: Progress = silent) -> Self:
         options = cls.options.of(training)

@@ -21,7 +21,7 @@ from trimtab_models.evidence.card.subject import Subject
 from trimtab_models.evidence.metrics import Metrics
 from trimtab_models.evidence.study import Curves, Evidence
 from trimtab_models.evidence.verdict import Interval, sharpe_difference
-from trimtab_models.evidence.walk_forward import fit_in_turn, in_charge
+from trimtab_models.evidence.walk_forward import Fitter, fit_anew, fit_in_turn, in_charge
 from trimtab_models.progress import Progress, part, silent, steps
 
 SEEDS = 5
@@ -55,9 +55,9 @@ class Card(BaseModel):
 
 
 @one_thread()
-def make_card(subject: Subject, seeds: int = SEEDS, progress: Progress = silent) -> Card:
+def make_card(subject: Subject, seeds: int = SEEDS, progress: Progress = silent, fit: Fitter = fit_anew) -> Card:
     """The other seeds show how much of the result is the seed's. The verdict stays that of the model's own."""
-    by_seed, learning = _seeds(subject, seeds, part(progress, 0, 0.55))
+    by_seed, learning = _seeds(subject, seeds, part(progress, 0, 0.55), fit)
     runs, notes = _strategies(subject, part(progress, 0.55, 0.75))
     traded = Paths(subject).under_each_shock(part(progress, 0.75, 0.88))
     rollouts = next((each.model[:, -1] - 1 for each in traded.values()), None)
@@ -95,14 +95,15 @@ def make_card(subject: Subject, seeds: int = SEEDS, progress: Progress = silent)
     )
 
 
-def _seeds(subject: Subject, count: int, progress: Progress) -> tuple[dict[int, Run], Learning | None]:
+def _seeds(subject: Subject, count: int, progress: Progress, fit: Fitter) -> tuple[dict[int, Run], Learning | None]:
     """The same walk-forward with the seeds that follow the model's own."""
     if not subject.final.learns:
         return {}, None
     panel, training = subject.source
     runs, fits = {training.seed: subject.run}, {training.seed: subject.fits}
     for seed, share in steps(range(training.seed + 1, training.seed + count), progress):
-        fits[seed] = fit_in_turn(panel, type(subject.final), replace(training, seed=seed), list(subject.fits), share)
+        reseeded = replace(training, seed=seed)
+        fits[seed] = fit_in_turn(panel, type(subject.final), reseeded, list(subject.fits), share, fit)
         runs[seed] = subject.tested(in_charge(fits[seed], subject.panel, subject.start))
     curves = {seed: each[max(each)].learning_curve for seed, each in fits.items()}
     return runs, Learning.of(curves) if all(curves.values()) else None
