@@ -58,7 +58,8 @@ class Pulse:
                 self._stopped, self._asked_at = Event(), None
                 Thread(target=self._beat, args=(address, self._stopped), name="pulse", daemon=True).start()
         self.require_answered()
-        connection = Connection.connect(**SOCKET | address | {"application_name": self.name})
+        address = SOCKET | address | {"application_name": self.name}
+        connection = Connection.connect(**address)
         connection.pulse = self
         connection.execute(TIME_OUTS)
         connection.commit()

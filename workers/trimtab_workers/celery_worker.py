@@ -7,10 +7,9 @@ from functools import cache
 from typing import Any
 
 from celery import signals
+from celery.signals import setup_logging
 from celery.worker import state
 from celery.worker.request import Request
-
-from celery.signals import setup_logging
 
 from trimtab import logs
 from trimtab.db import Database

@@ -10,6 +10,7 @@ from threading import Event, Thread
 import psutil
 import torch
 from sqlalchemy.exc import SQLAlchemyError
+from structlog.contextvars import bound_contextvars
 
 from trimtab.db import Database, fetch
 from trimtab.errors import UnavailableError
@@ -70,7 +71,8 @@ def run_in_own_process(database: Database, settings: Settings, job_id: str) -> N
     """Work that hangs while it holds the interpreter stops the heartbeat too. This timer does without either."""
     faulthandler.dump_traceback_later(settings.job_timeout_seconds + 2 * settings.lease_seconds, exit=True, file=2)
     try:
-        run_job(database, settings, job_id)
+        with bound_contextvars(job_id=job_id):
+            run_job(database, settings, job_id)
     finally:
         faulthandler.cancel_dump_traceback_later()
 
