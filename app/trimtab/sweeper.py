@@ -12,6 +12,7 @@ from trimtab.db import Database
 from trimtab.job_kinds.retraining import retrain_due
 from trimtab.jobs import service as jobs
 from trimtab.jobs.broker import Broker
+from trimtab.notifications.overdue import log_overdue
 from trimtab.problems import DATABASE_DOWN
 from trimtab.proposals.lifecycle import lapse_outdated
 from trimtab.schedules.running import propose_due
@@ -34,6 +35,7 @@ def chores(database: Database, settings: Settings, broker: Broker) -> dict[str, 
         "jobs": dispatch,
         "retraining": lambda: retrain_due(database),
         "schedules": lambda: propose_due(database, settings),
+        "overdue": lambda: log_overdue(database, settings),
     }
 
 
