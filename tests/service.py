@@ -110,3 +110,14 @@ def set_time(monkeypatch):
         monkeypatch.setattr(clock, "now", lambda: time)
 
     return move
+
+
+@pytest.fixture
+def operator(database):
+    """Call a service function as a command would."""
+
+    def call(function, **arguments):
+        with database.write() as session:
+            return function(session, actor="system:operator", **arguments)
+
+    return call

@@ -3,7 +3,6 @@ import re
 from sqlalchemy import select
 
 from tests.desk import ok, refusal
-from trimtab.auth.roles import Role
 from trimtab.auth.tables import Token, User
 
 MANAGERS_ONLY = [
@@ -76,15 +75,3 @@ def test_an_admin_adds_and_disables_users(desk):
     refusal(desk.admin.post("/v1/users", json={"name": "root", "roles": ["admin"]}), 403)
     ok(desk.admin.post("/v1/users/Zoë/disable"))
     refusal(client.get("/v1/me"), 401)
-
-
-def test_an_account_that_one_made_is_not_a_second_person(desk, database):
-    with database.write() as session:
-        session.get(User, "admin").roles = list(Role)
-    puppet = desk.client(
-        ok(desk.admin.post("/v1/users", json={"name": "puppet", "roles": ["manager", "risk_officer"]}))["token"]
-    )
-    portfolio = desk.open()
-    for requester, approver in [(desk.admin, puppet), (puppet, desk.admin)]:
-        proposal = ok(desk.propose(portfolio, by=requester))
-        assert "made the other's account" in refusal(desk.decide(proposal, by=approver), 403)

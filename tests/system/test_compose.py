@@ -91,11 +91,9 @@ def test_the_stack_does_the_whole_job_through_postgres_redis_and_celery(tmp_path
 
         first_admin = stack.run("api", "trimtab", "user", "add", "ada", "--role", "admin", "--json")
         desk = Desk(f"http://127.0.0.1:{stack.ports['8000']}", {"admin": json.loads(first_admin.stdout)})
-        roles = {"manager": "manager", "officer": "risk_officer"}
-        users = {
-            name: ok(desk.admin.post("/v1/users", json={"name": name, "roles": [role]})) for name, role in roles.items()
-        }
-        desk = Desk(desk.url, users)
+        manager = ok(desk.admin.post("/v1/users", json={"name": "manager", "roles": ["manager"]}))
+        officer = stack.run("api", "trimtab", "user", "add", "officer", "--role", "risk_officer", "--json")
+        desk = Desk(desk.url, {"manager": manager, "officer": json.loads(officer.stdout)})
         portfolio = desk.open(random_walks(220))
 
         # The pool's child dies in the middle of training, and the job is run again.

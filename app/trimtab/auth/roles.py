@@ -8,3 +8,7 @@ class Role(StrEnum):
     MANAGER = "manager"
     RISK_OFFICER = "risk_officer"
     ADMIN = "admin"
+
+
+GUARDED = frozenset({Role.RISK_OFFICER, Role.ADMIN})
+"""Only the operator or the identity provider gives these, and only to a person whose credentials nobody else has."""

@@ -4,15 +4,17 @@ from typing import Annotated
 
 from fastapi import Depends, Form, Request, Response
 
-from trimtab.auth import service as auth
+from trimtab.auth import sessions
+from trimtab.auth.throttle import ThrottledError
 from trimtab.dashboard.rendering import pages, redirect, render
-from trimtab.dashboard.visitor import COOKIE, Poster, csrf_token, keep, require_csrf, secret_of
+from trimtab.dashboard.visitor import Poster, cookie, csrf_token, keep, require_csrf, secret_of
 from trimtab.errors import UnauthenticatedError
 from trimtab.web import Db
 
 router = pages()
 
 OWN_PAGE = re.compile(r"(/\w+)+")
+DEVICE = "trimtab_device"
 
 
 @router.get("/sign-in")
@@ -29,16 +31,16 @@ def sign_in(
     password: Annotated[str, Form()] = "",
     next: Annotated[str, Form()] = "/",
 ) -> Response:
+    caller = {"address": request.client.host if request.client else "", "device": cookie(request, DEVICE)}
     try:
-        secret = auth.sign_in(database, name=name.strip(), password=password.strip())
-    except UnauthenticatedError as error:
+        signed_in = sessions.sign_in(database, name=name.strip(), password=password.strip(), **caller)
+    except (UnauthenticatedError, ThrottledError) as error:
         return render(request, "sign_in.html", error, name=name, next=next)
-    return keep(request, redirect(next if OWN_PAGE.fullmatch(next) else "/"), secret)
+    response = keep(request, redirect(next if OWN_PAGE.fullmatch(next) else "/"), signed_in.session)
+    return keep(request, response, signed_in.device, DEVICE, sessions.DEVICE_LENGTH)
 
 
 @router.post("/sign-out")
 def sign_out(request: Request, _: Poster, database: Db) -> Response:
-    auth.sign_out(database, secret_of(request))
-    response = redirect("/sign-in")
-    response.delete_cookie(COOKIE)
-    return response
+    sessions.sign_out(database, secret_of(request))
+    return keep(request, redirect("/sign-in"), "")

@@ -1,6 +1,7 @@
 """Who is at the browser, and whether a form really came from one of our pages."""
 
 import hmac
+from datetime import timedelta
 from hashlib import sha256
 from typing import Annotated
 
@@ -19,12 +20,31 @@ COOKIE = "trimtab_session"
 
 def secret_of(request: Request) -> str:
     """The session's secret or, before signing in, a random value that only anchors the CSRF token."""
-    return request.cookies.get(COOKIE, "")
+    return cookie(request, COOKIE)
 
 
-def keep(request: Request, response: Response, secret: str) -> Response:
-    response.set_cookie(COOKIE, secret, httponly=True, samesite="lax", secure=request.url.scheme == "https")
+def cookie(request: Request, name: str) -> str:
+    return request.cookies.get(_full_name(request, name), "")
+
+
+def keep(
+    request: Request, response: Response, value: str, name: str = COOKIE, age: timedelta | None = None
+) -> Response:
+    """Set a cookie, or with no value remove it. `Lax` lets a link in an e-mail, or the provider's answer, carry it."""
+    seconds = (int(age.total_seconds()) if age else None) if value else 0
+    response.set_cookie(
+        _full_name(request, name), value, seconds, httponly=True, samesite="lax", secure=_secure(request)
+    )
     return response
+
+
+def _secure(request: Request) -> bool:
+    return request.url.scheme == "https" or (request.app.state.settings.public_url or "").startswith("https:")
+
+
+def _full_name(request: Request, name: str) -> str:
+    """With this prefix, a browser lets neither a sibling host nor a plain HTTP page plant the cookie."""
+    return f"__Host-{name}" if _secure(request) else name
 
 
 def csrf_token(secret: str) -> str:

@@ -4,7 +4,7 @@ from fastapi import Request
 from fastapi.security.utils import get_authorization_scheme_param
 from starlette.types import Scope
 
-from trimtab.auth.service import TokenKind
+from trimtab.auth.tables import TokenKind
 from trimtab.dashboard.visitor import secret_of
 
 

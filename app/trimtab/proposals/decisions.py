@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from trimtab import clock
 from trimtab.audit import service as audit
 from trimtab.auth.roles import Role
-from trimtab.auth.service import require_role, require_second_person
+from trimtab.auth.service import approval_stands, require_role, require_second_person
 from trimtab.auth.tables import User
 from trimtab.db import Database, fetch
 from trimtab.errors import ConflictError
@@ -42,11 +42,11 @@ def approve(database: Database, *, user: User, proposal_id: str, approval: Appro
         if content.warnings and not approval.override:
             raise ConflictError(f"approving it needs override. {' '.join(content.warnings)}")
         facts = {"checks": checks, "override": bool(content.warnings), "warnings": content.warnings}
-        # An account that has been shut out since may have been in the wrong hands.
-        endorsed = proposal.endorsed_by and fetch(session, User, proposal.endorsed_by).active
+        first, at = proposal.endorsed_by, proposal.endorsed_at
+        endorsed = first and at and approval_stands(session, first, at)
         if content.is_above(content.mandate.two_officers_above) and not endorsed:
             proposal.endorsed_by, proposal.endorsed_at, proposal.endorsement = user.name, clock.now(), approval.reason
-            facts |= {"digest": proposal.digest, "reason": approval.reason}
+            facts |= {"digest": proposal.digest, "reason": approval.reason, "deputy_of": user.deputy_of}
             audit.record(session, user.name, "proposal.endorsed", proposal.id, **facts)
             return service.view(session, proposal)
         portfolio = fetch(session, Portfolio, proposal.portfolio_id)
@@ -74,7 +74,15 @@ def amend(database: Database, settings: Settings, *, user: User, proposal_id: st
         if failed := _failures(content.checks):
             raise InputError(f"the amendment could not be approved. {failed}")
         facts = {"reason": change.reason, "weights": change.weights, "amendment_id": content.id}
-        audit.record(session, user.name, "proposal.amended", proposal.id, digest=proposal.digest, **facts)
+        audit.record(
+            session,
+            user.name,
+            "proposal.amended",
+            proposal.id,
+            deputy_of=user.deputy_of,
+            digest=proposal.digest,
+            **facts,
+        )
         return service.submit(session, portfolio, content, proposal)
 
 
@@ -88,7 +96,7 @@ def reject(database: Database, *, user: User, proposal_id: str, reason: str) -> 
 def cancel(database: Database, *, user: User, proposal_id: str, cancellation: Cancellation) -> ProposalView:
     """Withdraw the unfilled rest of an approved proposal."""
     with _decision(database, user, proposal_id, "cancel", cancellation.reason) as (session, proposal):
-        lifecycle.move(session, proposal, "cancelled", user.name, **dict(cancellation))
+        lifecycle.move(session, proposal, "cancelled", user.name, deputy_of=user.deputy_of, **dict(cancellation))
         if proposal.released_at and not cancellation.broker_confirmed:
             raise ConflictError("its orders have been released: have the broker pull them, then set broker_confirmed")
         return service.view(session, proposal)
@@ -123,5 +131,5 @@ def _failures(checks: list[Check]) -> str:
 
 
 def _decide(session: Session, proposal: Proposal, to: str, user: User, reason: str, **data: object) -> None:
-    lifecycle.move(session, proposal, to, user.name, reason=reason, **data)
+    lifecycle.move(session, proposal, to, user.name, reason=reason, deputy_of=user.deputy_of, **data)
     proposal.decided_by, proposal.decided_at, proposal.reason = user.name, clock.now(), reason

@@ -163,6 +163,7 @@ def _move(session: Session, model: Model, to: str, user: User, action: str, reas
         "version": model.version,
         "digest": model.digest,
         "verdict": model.verdict,
+        "deputy_of": user.deputy_of,
     }
     audit.record(session, user.name, f"model.{action}", model.id, reason=reason, **facts, **data)
 
