@@ -8,11 +8,11 @@ class InputError(ValueError):
     """The caller's data or settings cannot be used. The message names the cause."""
 
 
-def some(names: Iterable[str], most: int = 5) -> str:
+def some(names: Iterable[str], most: int = 5, between: str = ", ") -> str:
     """The first few names, and a count of the rest."""
     names = list(names)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return between.join(names[:most]) + rest
 
 
 def listed(findings: Mapping[str, Collection[str]], most: int = 12) -> list[str]:
@@ -23,4 +23,4 @@ def listed(findings: Mapping[str, Collection[str]], most: int = 12) -> list[str]
 def describe_invalid(errors: Iterable[Mapping[str, Any]]) -> str:
     """Pydantic's validation errors on one line, without the offending input."""
     causes = ((".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")) for error in errors)
-    return "; ".join(f"{field}: {cause}" if field else cause for field, cause in causes)
+    return some((f"{field:.200}: {cause:.500}" if field else cause for field, cause in causes), 20, "; ")

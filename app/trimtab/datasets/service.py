@@ -28,6 +28,7 @@ from trimtab_models.prices.updates import overlay, update
 
 EARLIEST_TIME_ZONE = timedelta(hours=14)
 CACHED_CELLS = 30_000_000
+MOST_SIGNAL_CELLS = 500_000_000
 _ACTIONS = (
     select(DatasetVersion.actions).where(cast(DatasetVersion.actions, Text) != "[]").order_by(DatasetVersion.version)
 )
@@ -53,6 +54,7 @@ def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Read
     refuse_future("a price", cells.day(-1))
     panel = overlay([stored, cells])
     refuse_respellings(panel)
+    _require_room_for_signals(panel)
     dataset.version += 1
     waiting = {(each.symbol, each.day) for each in unsettled(earlier)}
     suspected = [each for each in suspicions(stored, panel) if (each.symbol, each.day) not in waiting]
@@ -108,6 +110,7 @@ def append_signals(
     for summary in change:
         refuse_future(f"a value of {summary.name}", summary.last)
     whole = Reading(stored.with_signals(join_signals([stored.signals, added])), signals.notes)
+    _require_room_for_signals(whole.panel)
     dataset.version += 1
     version = _add_version(session, actor, dataset, previous.digest, chunks.pack_signals(added), whole)
     audit.record(session, actor, "dataset.signals_added", dataset.id, added=change, **version.model_dump())
@@ -187,6 +190,15 @@ def refuse_future(what: str, day: date) -> None:
     # A row dated in the future would make old data look fresh.
     if day > (clock.now() + EARLIEST_TIME_ZONE).date():
         raise InputError(f"there is {what} on {day}, which is in the future")
+
+
+def _require_room_for_signals(panel: Panel) -> None:
+    """However few its values, a per-asset signal is spread over every date and asset."""
+    count = sum(bool(signal.symbols) for signal in panel.signals.values())
+    if count * panel.close.size > MOST_SIGNAL_CELLS:
+        raise InputError(
+            f"{count} per-asset signals on {panel.close.size:,} prices are more than {MOST_SIGNAL_CELLS:,} cells"
+        )
 
 
 def _add_version(

@@ -18,7 +18,7 @@ DecimalMark = Literal["point", "comma"]
 Locate = Callable[[int], str]
 """Names the place in the file of a cell, from its position in the flattened array."""
 
-TIME_OF_DAY = re.compile(r"(?:T|,?\s+)\d{1,2}:\d\d.*$")
+TIME_OF_DAY = re.compile(r"(?:T|,?(?<!\s)\s+)\d{1,2}:\d\d.*$")
 YEAR_FIRST = re.compile(r"((?:18|19|20|21)\d\d)[-/.]?(0[1-9]|1[0-2]|(?<=\D)\d(?=\D))[-/.]?([0-3]\d|(?<=\D)\d)")
 YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d\d)")
 FULL_YEAR = re.compile(r"\d{4}")

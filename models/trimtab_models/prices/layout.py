@@ -117,7 +117,10 @@ def _joined(names: dict[int, str]) -> dict[int, tuple[str, str]] | None:
 
 def _cuts(header: str) -> list[tuple[str, str]]:
     """Every way to read a header as a symbol and a field, the longest field first."""
-    cuts = [(header[: found.start()], header[found.end() :]) for found in re.finditer(r"[\s._]", header)]
+    marks = [found.start() for found in re.finditer(r"[\s._]", header)]
+    # A field's name has few words, so the cut lies near one end.
+    del marks[6:-6]
+    cuts = [(header[:at], header[at + 1 :]) for at in marks]
     return [*cuts, *((after, before) for before, after in reversed(cuts))]
 
 

@@ -2,15 +2,15 @@
 
 import unicodedata
 from collections.abc import Iterable
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from trimtab_models.errors import InputError, listed
-from trimtab_models.prices.files import MOST_CELLS, File, Hints, read_each
+from trimtab_models.prices.files import File, Hints, read_each
 from trimtab_models.prices.layout import key
+from trimtab_models.prices.limits import require_room
 from trimtab_models.prices.panel import Panel
 from trimtab_models.prices.quotes import read_quotes
 
@@ -43,16 +43,19 @@ def refuse_respellings(panel: Panel) -> None:
     for column, symbol in enumerate(panel.symbols):
         alike.setdefault(key(unicodedata.normalize("NFKC", symbol)), []).append(column)
     for columns in alike.values():
-        for a, b in combinations(columns, 2):
-            if not (panel.priced[:, a] & panel.priced[:, b]).any():
-                raise InputError(f"{panel.symbols[a]} and {panel.symbols[b]} look like one symbol, spelt in two ways")
+        if len(columns) > 1:
+            priced = panel.priced[:, columns].astype(np.float32)
+            together = priced.T @ priced
+            a, b = divmod(int(together.argmin()), len(columns))
+            if not together[a, b]:
+                first, second = panel.symbols[columns[a]], panel.symbols[columns[b]]
+                raise InputError(f"{first} and {second} look like one symbol, spelt in two ways")
 
 
 def _to_panel(quotes: pd.DataFrame) -> Panel:
     rows, dates = pd.factorize(quotes["date"])
     columns, symbols = pd.factorize(quotes["symbol"])
-    if len(dates) * len(symbols) > MOST_CELLS:
-        raise InputError(f"{len(dates)} dates by {len(symbols)} symbols is more than {MOST_CELLS:,} cells")
+    require_room(len(dates), len(symbols))
     frames = {}
     for field in ("close", "adjusted", "volume"):
         given = quotes[field].to_numpy()

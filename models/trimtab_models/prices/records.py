@@ -10,6 +10,7 @@ from trimtab_models.errors import InputError, some
 from trimtab_models.prices.cells import DecimalMark, parse_numbers
 from trimtab_models.prices.files import Row, Text
 from trimtab_models.prices.layout import key
+from trimtab_models.prices.limits import LONGEST_HEADER, MOST_RECORDS
 from trimtab_models.spreadsheet import from_text
 
 UNIT = re.compile(r"\s*\(.*\)$")
@@ -23,6 +24,8 @@ class Records:
         self, text: Text, fields: Mapping[str, Sequence[str]], required: Collection[str], mark: DecimalMark | None
     ) -> None:
         self.mark, self.comma_separated = mark, text.separator == ","
+        if max(map(text.content.count, "\r\n")) > MOST_RECORDS:
+            raise InputError(f"it has more than {MOST_RECORDS:,} lines")
         rows = text.rows()
         for _, self.headers in rows:
             self.positions = _positions(self.headers, fields)
@@ -78,7 +81,7 @@ class Records:
 
 
 def _positions(headers: list[str], fields: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    keys, found = [key(UNIT.sub("", header.strip())) for header in headers], {}
+    keys, found = [key(UNIT.sub("", header.strip()[:LONGEST_HEADER])) for header in headers], {}
     for field, names in fields.items():
         if name := next((name for name in names if name in keys), None):
             if keys.count(name) > 1:

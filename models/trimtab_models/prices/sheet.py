@@ -10,6 +10,7 @@ import numpy as np
 from trimtab_models.errors import InputError
 from trimtab_models.prices.cells import TIME_OF_DAY, Cells, is_date
 from trimtab_models.prices.files import HEAD_ROWS, Row, Text
+from trimtab_models.prices.limits import LONGEST_HEADER
 
 DATE_HEADER = re.compile(r"(trade|price|data|nav)?[ _]?date", re.IGNORECASE)
 ROW_NUMBER = re.compile(r"#|id|index|no\.?|row|unnamed: 0", re.IGNORECASE)
@@ -58,6 +59,8 @@ class Sheet:
                 headers.append(filled)
         if not headers:
             raise InputError(f"there is no header above line {first_line}")
+        if len(longest := max(headers[-1].values(), key=len)) > LONGEST_HEADER:
+            raise InputError(f"the header {longest!r:.60} has more than {LONGEST_HEADER} characters")
         if any(map(str.isdigit, label)):
             raise InputError(f"above line {first_line}, {label!r:.60} is neither a date nor a header")
         return headers

@@ -9,7 +9,8 @@ import pandas as pd
 from trimtab_models.errors import InputError, some
 from trimtab_models.prices.calendar import Dates
 from trimtab_models.prices.cells import Cells, DecimalMark, Locate, is_date, parse_dates, parse_numbers
-from trimtab_models.prices.files import MOST_CELLS, File, Hints, Text, read_each
+from trimtab_models.prices.files import File, Hints, Text, read_each
+from trimtab_models.prices.limits import MOST_CELLS
 from trimtab_models.prices.panel import LONGEST_SYMBOL, Table
 from trimtab_models.prices.quotes import symbols_by_row
 from trimtab_models.prices.sheet import Sheet
@@ -39,6 +40,8 @@ def read_signals(files: Iterable[File], symbols: Iterable[str], hints: Hints = H
                 raise InputError(f"a signal named {name} was read already: join the two, or rename one")
             refuse_misspellings([name], observations, "signal")
             observations[name] = values
+            if sum(each.size for each in observations.values()) > MOST_CELLS:
+                raise InputError(f"the signals would fill more than {MOST_CELLS:,} cells")
         notes.extend(f"{text.place}: {finding}: {some(cases, 12)}." for finding, cases in findings.items() if cases)
 
     read_each(files, hints, read)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trimtab_models.errors import InputError, some
+from trimtab_models.prices.limits import require_room
 from trimtab_models.prices.signal_layout import refuse_misspellings
 from trimtab_models.prices.signals import MOST_SIGNALS, Observations, Signal
 
@@ -37,6 +38,7 @@ def signal_additions(
                 added[name] = Signal.from_frame(observations, lag_of[name], max_age_of.get(name))
             elif new := _beyond(stored[name], observations, lag_of.get(name), max_age_of.get(name)):
                 added[name] = new
+                require_room(len(np.union1d(stored[name].dates, new.dates)), len({*stored[name].symbols, *new.symbols}))
         except InputError as error:
             raise InputError(f"the signal {name}: {error}") from None
     if not added:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trimtab_models.errors import InputError, some
+from trimtab_models.prices.limits import require_room
 from trimtab_models.prices.panel import Panel
 
 TOLERANCE = 2e-3
@@ -41,6 +42,7 @@ def overlay(panels: Sequence[Panel]) -> Panel:
 
 def update(stored: Panel, arrived: Panel, restate: bool = False) -> Update:
     """Each dividend rescales a vendor's adjusted history, so the overlap is compared by returns, not levels."""
+    require_room(len(np.union1d(stored.dates, arrived.dates)), len({*stored.symbols, *arrived.symbols}))
     overlap, parts, restated = _Overlap(stored, arrived), [], []
     rescaled = overlap.rescaled()
     if restate and (gaps := overlap.gaps(SAME)).notna().any(axis=None):

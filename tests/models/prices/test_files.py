@@ -1,5 +1,6 @@
 import gzip
 import io
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -7,6 +8,7 @@ import pytest
 
 from tests.markets import random_walks
 from trimtab_models.errors import InputError
+from trimtab_models.prices import converter
 from trimtab_models.prices.files import File, Hints
 from trimtab_models.prices.reader import read_prices
 
@@ -70,14 +72,33 @@ def test_a_packed_file_is_named_without_its_suffixes_in_any_case():
     assert list(read("BRK.B.CSV.GZ", gzip.compress(b"date,close\n2024-01-02,1\n"))) == ["BRK.B"]
 
 
+@pytest.mark.parametrize("frame", [PRICES, LAYERED, LONG])
+def test_parquet_gives_the_same_text_in_batches_as_whole(frame, monkeypatch):
+    monkeypatch.setattr(converter, "BATCH_CELLS", 20)
+    assert converter.convert(".parquet", frame.to_parquet(), None, ".") == {"": frame.to_csv(index=frame is not LONG)}
+
+
+def test_files_of_several_kinds_are_read_together_and_an_error_names_its_own():
+    files = [
+        File("A.xlsx", workbook(Prices=PRICES["A"].rename("Close"))),
+        File("B.csv", b"date,close\n2024-01-02,1\n"),
+        File("C.parquet", PRICES["7203"].to_frame("Close").to_parquet()),
+    ]
+    assert read_prices(files).panel.symbols == ("A", "B", "C")
+    with pytest.raises(InputError, match=r"^D.xlsx: it cannot be read as a workbook"):
+        read_prices([*files, File("D.xlsx", b"PK"), files[0]])
+
+
 @pytest.mark.parametrize("name", ["p.xlsx", "p.parquet"])
 def test_a_damaged_file_gives_its_prices_or_a_message(name):
     content, rng = workbook(Prices=PRICES) if name == "p.xlsx" else PRICES.to_parquet(), np.random.default_rng(0)
     refused = 0
     for at in rng.integers(len(content), size=150):
         for damaged in (content[:at], content[:at] + rng.bytes(4) + content[at + 4 :]):
-            try:
-                read(name, damaged)
-            except InputError:
+            # Converted here, since a process for each would take minutes.
+            if isinstance(sheets := converter.convert(name[1:], damaged, None, "."), str):
                 refused += 1
+            else:
+                with suppress(InputError):
+                    read("p.csv", "".join(sheets.values()).encode())
     assert refused >= 150
