@@ -1,6 +1,7 @@
 """Fixtures that serve the real application, on SQLite and on Postgres."""
 
 import shutil
+from contextlib import contextmanager
 from datetime import timedelta
 from threading import Thread
 from uuid import uuid4
@@ -76,17 +77,25 @@ def database(config):
     database.engine.dispose()
 
 
-@pytest.fixture
-def desk(config, database, store):
+@contextmanager
+def served(config, database, users):
     listener, url = listen("127.0.0.1", 0)
     with listener:
         server = uvicorn.Server(uvicorn.Config(create_app(config, database), log_config=None))
-        desk = Desk(url, store[1])
+        desk = Desk(url, users)
         thread = Thread(target=server.run, args=([listener],))
         thread.start()
+        try:
+            yield desk
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture
+def desk(config, database, store):
+    with served(config, database, store[1]) as desk:
         yield desk
-        server.should_exit = True
-        thread.join()
 
 
 @pytest.fixture

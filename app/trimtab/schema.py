@@ -7,6 +7,7 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
+from sqlalchemy import Connection, MetaData, create_engine, inspect
 
 from trimtab.db import Database, take_turn
 from trimtab_models.errors import InputError
@@ -23,9 +24,13 @@ def head() -> str | None:
     return ScriptDirectory.from_config(alembic_config()).get_current_head()
 
 
+def revision_of(connection: Connection) -> str | None:
+    return MigrationContext.configure(connection).get_current_revision()
+
+
 def is_current(database: Database) -> bool:
     with database.read() as session:
-        return MigrationContext.configure(session.connection()).get_current_revision() == head()
+        return revision_of(session.connection()) == head()
 
 
 def migrate(database: Database) -> None:
@@ -34,9 +39,25 @@ def migrate(database: Database) -> None:
         return
     with database.write() as session:
         take_turn(session, "migration")
-        config = alembic_config()
-        config.attributes["connection"] = session.connection()
-        try:
-            command.upgrade(config, "head")
-        except CommandError as error:
-            raise InputError(f"the database belongs to a later release, or to another program: {error}") from None
+        upgrade(session.connection())
+
+
+def upgrade(connection: Connection, revision: str = "head") -> None:
+    config = alembic_config()
+    config.attributes["connection"] = connection
+    try:
+        command.upgrade(config, revision)
+    except CommandError as error:
+        raise InputError(f"the data belongs to a later release, or to another program: {error}") from None
+
+
+def tables_at(connection: Connection, revision: str) -> MetaData:
+    """Trimtab's tables as this database has them, without any others that it holds."""
+    scratch = create_engine("sqlite://")
+    with scratch.begin() as empty:
+        upgrade(empty, revision)
+        names = [name for name in inspect(empty).get_table_names() if name != "alembic_version"]
+    scratch.dispose()
+    tables = MetaData()
+    tables.reflect(connection, only=names)
+    return tables

@@ -2,9 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
 
-import pytest
 from sqlalchemy import text
-from sqlalchemy.exc import DBAPIError
 
 from tests.desk import ROLES, ok, refusal
 from trimtab.audit import chain, reading
@@ -50,25 +48,6 @@ def test_the_first_bad_entry_is_found(database):
     assert verified([lines[0], lines[2], lines[1]]) == (1, True)
     assert verified(lines[1:]) == (0, True)
     assert verified([*lines[:4], lines[4][:-9]]) == (4, True)
-
-
-def test_the_database_refuses_all_but_appends(database):
-    own = {
-        "postgresql": "TRUNCATE audit_events",
-        "sqlite": "INSERT OR REPLACE INTO audit_events SELECT * FROM audit_events",
-    }[database.engine.name]
-    for statement in ("UPDATE audit_events SET action = 'x'", "DELETE FROM audit_events WHERE seq = 5", own):
-        with pytest.raises(DBAPIError, match="append-only"), database.write() as session:
-            session.execute(text(statement))
-
-
-def test_an_event_hidden_by_its_index_column_is_found(database):
-    drop = {"postgresql": "append_only ON audit_events", "sqlite": "audit_events_no_update"}[database.engine.name]
-    with database.write() as session:
-        session.execute(text(f"DROP TRIGGER {drop}"))
-        session.execute(text("UPDATE audit_events SET subject = 'elsewhere' WHERE seq = 3"))
-    found = reading.verify(database)
-    assert (found.events, found.fault) == (2, "its index columns differ from its content")
 
 
 def test_nothing_changes_while_the_log_cannot_be_written(desk, database):

@@ -42,8 +42,8 @@ def signing_key(session: Session, settings: Settings) -> Ed25519PrivateKey:
 
 
 def named_key(session: Session) -> PublicKey | None:
-    event = session.scalar(select(Event).filter_by(action=KEY_SET).order_by(Event.seq.desc()).limit(1))
-    return PublicKey.model_validate(EventView.of(event).data["key"]) if event else None
+    line = session.scalar(select(Event.line).filter_by(action=KEY_SET).order_by(Event.seq.desc()).limit(1))
+    return PublicKey.model_validate(EventView.model_validate_json(line).data["key"]) if line else None
 
 
 def adopt(database: Database, settings: Settings) -> None:

@@ -58,10 +58,10 @@ def get_public_key(_: Anyone, database: Db, settings: Config) -> PublicKey:
 
 
 @router.get("/receipts/{subject_id}")
-def get_receipt(_: Anyone, database: Db, settings: Config, subject_id: Name) -> Receipt:
+def get_receipt(_: Anyone, database: Db, settings: Config, subject_id: str) -> Receipt:
     """The log's entries for a proposal's or a model's approval, with a checkpoint that covers them."""
     with database.read() as session:
-        receipt = signing.receipt(session, settings, subject_id)
+        receipt = signing.receipt(session, settings, subject_id) if subject_id.isprintable() else None
     if receipt is None:
         raise NotFoundError(f"the log holds no approval of {subject_id!r:.80}")
     return receipt

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from trimtab.cli.connection import migrated_database
+from trimtab.cli.connection import OPERATOR, migrated_database
 from trimtab.cli.output import AsJson, emit
 
 if TYPE_CHECKING:
@@ -61,22 +61,54 @@ def worker(
 
 
 @app.command()
-def migrate(as_json: AsJson = False) -> None:
+def migrate(
+    service_role: Annotated[
+        str | None, Option(help="A Postgres role for the service to run as, which can append to the log and no more.")
+    ] = None,
+    service_password_file: Annotated[Path | None, Option(help="Sets that role's password.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Bring the database to this release's schema."""
-    from trimtab.schema import head
+    from trimtab import schema
+    from trimtab.audit import guards
+    from trimtab.db import Database
+    from trimtab.settings import Settings
 
-    migrated_database()
-    emit(as_json, {"revision": head()}, f"The database is at revision {head()}.")
+    if service_password_file and not service_role:
+        raise typer.BadParameter("--service-password-file needs --service-role")
+    password = service_password_file.read_text().strip() if service_password_file else None
+    schema.migrate(database := Database(Settings().database()))
+    reinstated = guards.reinstate(database, actor=OPERATOR)
+    if service_role:
+        guards.admit(database, role=service_role, password=password)
+    emit(
+        as_json,
+        {"revision": schema.head(), "triggers_reinstated": reinstated},
+        f"The database is at revision {schema.head()}.",
+        *(["The log's triggers were missing and are back. Verify it against a checkpoint."] if reinstated else []),
+    )
 
 
 @app.command("secrets")
-def generate_secrets(folder: Annotated[Path, typer.Argument(file_okay=False)], as_json: AsJson = False) -> None:
+def generate_secrets(
+    folder: Annotated[Path, typer.Argument(file_okay=False)],
+    service: Annotated[Path | None, Option(file_okay=False, help="A folder for what the service may read.")] = None,
+    as_json: AsJson = False,
+) -> None:
     """Write random passwords for Postgres and Redis, keeping any that exist."""
-    folder.mkdir(parents=True, exist_ok=True)
-    missing = [path for path in (folder / "database_password", folder / "broker_password") if not path.exists()]
+    files = [
+        folder / "database_password",
+        folder / "broker_password",
+        *([service / "role_password"] if service else []),
+    ]
+    missing = [path for path in files if not path.exists()]
     for path in missing:
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(secrets.token_hex(24))
-    (folder / "redis.conf").write_text(f'requirepass {(folder / "broker_password").read_text().strip()}\nsave ""\n')
+    broker_password = (folder / "broker_password").read_text().strip()
+    (folder / "redis.conf").write_text(f'requirepass {broker_password}\nsave ""\n')
+    if service:
+        (service / "broker_password").write_text(broker_password)
     emit(as_json, {"generated": [path.name for path in missing]}, f"The secrets are in {folder}.")
 
 

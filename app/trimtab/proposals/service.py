@@ -91,7 +91,7 @@ def _view(session: Session, proposal: Proposal, content: Content, fills: list[Fi
         if 1 / LARGEST_REST < fill.price / (price := orders[fill.symbol].price) < LARGEST_REST:
             fill.slippage = fill.quantity * (fill.price - price if fill.side == "buy" else price - fill.price)
             slippage, planned = slippage + fill.slippage, planned + fill.quantity * price
-    fields = dict(ProposalSummary.model_validate(proposal)) | dict(content)
+    fields = dict(ProposalSummary.model_validate(proposal)) | dict(content) | {"expires_at": proposal.expires_at}
     unratified = proposal.state == "pending" and not fetch(session, Portfolio, proposal.portfolio_id).ratified_by
     fields["ratifies_mandate"] = proposal.ratified or unratified
     fields["officers_needed"] = 1 + content.is_above(content.mandate.two_officers_above)

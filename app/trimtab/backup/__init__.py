@@ -1,0 +1,1 @@
+"""Backups of the database and the keys, which either engine can restore."""

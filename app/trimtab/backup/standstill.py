@@ -1,0 +1,32 @@
+"""Keeps a restored database from trading twice. It cannot know what was done after its backup was taken."""
+
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from trimtab import clock
+from trimtab.audit import service as audit
+from trimtab.halts import service as halts
+from trimtab.halts.tables import Halt
+from trimtab.proposals.tables import Proposal
+
+
+def bring_to_standstill(session: Session, *, actor: str, taken_at: datetime) -> tuple[str, list[str]]:
+    """Halt all trading, which lapses what is pending, and withhold approved orders for good. Gives their ids."""
+    now = clock.now()
+    reason = (
+        f"The database was restored from a backup of {taken_at:%Y-%m-%d %H:%M} UTC, and knows of nothing since. "
+        "Check open orders, holdings, mandates and users against the broker's and your own records before resuming."
+    )
+    halt = Halt(
+        id=clock.new_id("halt"), number=halts.latest_number(session) + 1, reason=reason, halted_by=actor, halted_at=now
+    )
+    session.add(halt)
+    audit.record(session, actor, "halt.started", halts.EVERYTHING, halt_id=halt.id, reason=reason)
+    approved = session.scalars(select(Proposal).filter_by(state="approved").order_by(Proposal.id)).all()
+    for proposal in approved:
+        audit.record(session, actor, "orders.withheld", proposal.id, released_at=proposal.released_at, reason=reason)
+        # They may be with the broker: fills are still taken, and cancelling needs the broker's confirmation.
+        proposal.expires_at, proposal.released_at = min(proposal.expires_at, now), proposal.released_at or now
+    return halt.id, [proposal.id for proposal in approved]
