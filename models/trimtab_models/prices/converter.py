@@ -29,6 +29,8 @@ def convert(suffix: str, content: bytes, sheet: str | None, mark: str) -> dict[s
         return _sheets(content, sheet, mark) if suffix in WORKBOOKS else {"": "".join(_parquet(content, mark))}
     except InputError as error:
         return str(error)
+    except MemoryError:
+        return "reading it takes more memory than there is: it unpacks to far more than its size"
     except Exception as error:  # noqa: BLE001 (a damaged file raises errors of any kind)
         return f"it cannot be read as {'a workbook' if suffix in WORKBOOKS else 'Parquet'}: {error!s:.300}"
 

@@ -82,7 +82,7 @@ TOO_MUCH = {
     "workbook's corners": ("xlsx", lambda: [workbook("A1", "XFD1048576")], "Cell limit"),
     "workbook's far cell": ("xlsx", lambda: [workbook("A1", "BZ1048576")], "of memory"),
     "Parquet's cells": ("parquet", lambda: [parquet(**dict.fromkeys("abcdefghijk", pa.nulls(10**7)))], "000 cells"),
-    "Parquet's text": ("parquet", lambda: [one_long_text_many_times()], "of memory"),
+    "Parquet's text": ("parquet", lambda: [one_long_text_many_times()], "far more than its size"),
 }
 
 
