@@ -1,6 +1,7 @@
 FROM python:3.11-slim
 
-RUN useradd --create-home --uid 10001 trimtab && install -d -o trimtab /secrets
+RUN useradd --create-home --uid 10001 trimtab && install -d -o trimtab /secrets /service-secrets \
+ && install -d -o trimtab -m 700 /trimtab-home
 
 # The dependencies come first, so that a change to the code does not fetch torch again.
 WORKDIR /src

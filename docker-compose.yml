@@ -5,13 +5,17 @@ name: trimtab
 x-trimtab: &trimtab
   build: .
   init: true
+  # Any other settings. See docs/operations.md.
+  env_file:
+    - {path: .env, required: false}
   volumes:
-    - secrets:/secrets:ro
-  environment:
-    TRIMTAB_DATABASE_URL: postgresql://trimtab@postgres:5432/trimtab
-    TRIMTAB_DATABASE_PASSWORD_FILE: /secrets/database_password
+    - service-secrets:/service-secrets:ro
+  environment: &settings
+    TRIMTAB_HOME: /trimtab-home
+    TRIMTAB_DATABASE_URL: postgresql://trimtab_service@postgres:5432/trimtab
+    TRIMTAB_DATABASE_PASSWORD_FILE: /service-secrets/role_password
     TRIMTAB_BROKER_URL: redis://redis:6379/0
-    TRIMTAB_BROKER_PASSWORD_FILE: /secrets/broker_password
+    TRIMTAB_BROKER_PASSWORD_FILE: /service-secrets/broker_password
 
 x-probe: &probe
   interval: 10s
@@ -22,13 +26,15 @@ x-probe: &probe
 services:
   secrets:
     build: .
-    command: [trimtab, secrets, /secrets]
+    command: [trimtab, secrets, /secrets, --service, /service-secrets]
     volumes:
       - secrets:/secrets
+      - service-secrets:/service-secrets
 
   postgres:
     image: postgres:17
     restart: unless-stopped
+    stop_grace_period: 60s
     environment:
       POSTGRES_USER: trimtab
       POSTGRES_DB: trimtab
@@ -55,9 +61,18 @@ services:
     depends_on:
       secrets: {condition: service_completed_successfully}
 
+  # The only one that connects as the owner of the tables. The others cannot drop the log's triggers.
   migrate:
     <<: *trimtab
-    command: [trimtab, migrate]
+    command: [trimtab, migrate, --service-role, trimtab_service, --service-password-file, /service-secrets/role_password]
+    environment:
+      <<: *settings
+      TRIMTAB_DATABASE_URL: postgresql://trimtab@postgres:5432/trimtab
+      TRIMTAB_DATABASE_PASSWORD_FILE: /secrets/database_password
+    volumes:
+      - secrets:/secrets:ro
+      - service-secrets:/service-secrets:ro
+      - keys:/trimtab-home
     depends_on:
       postgres: {condition: service_healthy}
 
@@ -65,6 +80,11 @@ services:
     <<: *trimtab
     restart: unless-stopped
     command: [trimtab, serve, --host, 0.0.0.0, --port, "8000"]
+    # Requests under way get 30 s, and the sweeper and the courier 15 s more.
+    stop_grace_period: 60s
+    volumes:
+      - service-secrets:/service-secrets:ro
+      - keys:/trimtab-home
     ports:
       - "127.0.0.1:${TRIMTAB_PORT:-8000}:8000"
     healthcheck:
@@ -77,8 +97,7 @@ services:
     <<: *trimtab
     restart: unless-stopped
     command: [trimtab, worker, --queue, gpu, --queue, cpu]
-    # A stopping worker finishes its job first. One that is killed has used up one of the job's three attempts.
-    stop_grace_period: 10m
+    stop_grace_period: 30s
     healthcheck:
       <<: *probe
       interval: 30s
@@ -95,4 +114,6 @@ services:
 
 volumes:
   database:
+  keys:
   secrets:
+  service-secrets:

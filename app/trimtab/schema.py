@@ -7,7 +7,8 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy import Connection, MetaData, create_engine, inspect
+from sqlalchemy import Connection, MetaData, create_engine, inspect, text
+from sqlalchemy.orm import Session
 
 from trimtab.db import Database, take_turn
 from trimtab_models.errors import InputError
@@ -38,8 +39,15 @@ def migrate(database: Database) -> None:
     if is_current(database):
         return
     with database.write() as session:
-        take_turn(session, "migration")
+        hold(session)
         upgrade(session.connection())
+
+
+def hold(session: Session) -> None:
+    """Have the schema to oneself until the commit, waiting out any other migration however long it takes."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(text("SET LOCAL lock_timeout = 0"))
+    take_turn(session, "migration")
 
 
 def upgrade(connection: Connection, revision: str = "head") -> None:

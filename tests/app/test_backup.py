@@ -13,6 +13,7 @@ from sqlalchemy import Column, Integer, MetaData, Table, inspect, select, text
 from tests.commands import command, unguarded
 from tests.desk import ok, refusal
 from tests.markets import random_walks
+from tests.receivers import receiving
 from tests.servers import TRIMTAB
 from tests.service import served
 from trimtab import schema
@@ -20,6 +21,7 @@ from trimtab.audit import keys
 from trimtab.backup import archive, saving
 from trimtab.columns import Base
 from trimtab.db import Database
+from trimtab.notifications import outbox
 from trimtab.settings import Settings
 
 sqlite_only = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
@@ -125,6 +127,25 @@ def test_what_traded_after_the_backup_cannot_trade_again(desk, back_up, target):
         assert "broker" in refusal(again.decide(approved, "cancel"), 409)
         ok(again.fill(approved))
         assert again.book(first) == desk.book(first)
+
+
+def test_a_restored_outbox_announces_the_halt_and_nothing_older(database, store, back_up, target, monkeypatch):
+    with receiving() as receiver:
+        receiver.status, allowed = 500, {"webhook_targets": receiver.url}
+        with served(Settings(**allowed), database, store[1]) as desk, monkeypatch.context() as patch:
+            ok(desk.admin.post("/v1/webhooks", json={"url": receiver.url, "events": ["approved", "halt"]}))
+            desk.approved(desk.open())
+            receiver.wait(1)
+            # This second approval is in the log, and not yet in the outbox.
+            patch.setattr(outbox, "fill", lambda database: None)
+            desk.approved(desk.open())
+            back_up().result()
+        command("restore", "backup", **target).result()
+        receiver.calls.clear()
+        with desk_at(target | allowed, store[1]) as again:
+            assert receiver.wait(1)[0].notice["type"] == "halt"
+            deliveries = ok(again.admin.get("/v1/deliveries"))["items"]
+    assert [(each["event"], each["state"]) for each in deliveries] == [("halt", "waiting"), ("approved", "dropped")]
 
 
 def test_a_backup_is_of_one_moment_and_holds_up_nobody(desk, database, config, back_up, target, monkeypatch):

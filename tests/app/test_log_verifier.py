@@ -8,9 +8,12 @@ from sqlalchemy import delete, insert, text
 
 from tests.commands import command, unguarded
 from tests.desk import ok
+from tests.receivers import receiving
+from tests.service import served
 from trimtab.audit import chain
 from trimtab.audit import service as audit
 from trimtab.audit.tables import Event
+from trimtab.settings import Settings
 
 sqlite_only = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
@@ -149,3 +152,13 @@ def test_memory_does_not_grow_with_the_log(database, store):
 
     for small, large in zip(list(peaks("small", 1500)), list(peaks("large", 4500)), strict=True):
         assert large < small + 500_000
+
+
+@sqlite_only
+def test_a_webhooks_body_serves_as_a_checkpoint(database, store):
+    with receiving() as receiver, served(Settings(webhook_targets=receiver.url), database, store[1]) as desk:
+        ok(desk.admin.post("/v1/webhooks", json={"url": receiver.url}))
+        ok(desk.post("halts"))
+        Path("body").write_bytes((call := receiver.wait(1)[0]).body)
+        Path("key").write_text(desk.get("audit/key")["pem"])
+    assert verify(*against("body"), database_url=store[0]).result()["signed"] >= call.notice["data"]["seq"]

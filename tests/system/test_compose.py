@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
+import psycopg
 import pytest
 import yaml
 
@@ -34,6 +35,13 @@ def test_compose_accepts_the_files(files):
     services = yaml.safe_load(done.stdout)["services"]
     assert [name for name, service in services.items() if "deploy" in service] == ["gpu-worker"] * (len(files) - 1)
     assert all("healthcheck" in service for service in services.values() if "restart" in service)
+    mounts = {name: {one["source"]: one["target"] for one in each["volumes"]} for name, each in services.items()}
+    assert {name for name in mounts if "secrets" in mounts[name]} == {"secrets", "postgres", "redis", "migrate"}
+    assert {name for name in mounts if "keys" in mounts[name]} == {"api", "migrate"}
+    for name, service in services.items():
+        files = [value for key, value in service.get("environment", {}).items() if key.endswith("_FILE")]
+        assert {str(Path(file).parent) for file in files} <= set(mounts[name].values())
+    assert mounts["api"]["keys"] == mounts["migrate"]["keys"] == services["api"]["environment"]["TRIMTAB_HOME"]
     assert "\nUSER trimtab\n" in (ROOT / services["api"]["build"].get("dockerfile", "Dockerfile")).read_text()
 
 
@@ -45,7 +53,8 @@ class Stack:
         self.services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 
     def local(self, word):
-        swaps = {"/secrets": f"{self.folder}/secrets", "$$": "$", "0.0.0.0": "127.0.0.1"}
+        swaps = {volume: f"{self.folder}{volume}" for volume in ("/secrets", "/service-secrets", "/trimtab-home")}
+        swaps |= {"$$": "$", "0.0.0.0": "127.0.0.1"}
         swaps |= {"@postgres:": "@127.0.0.1:", "//redis:": "//127.0.0.1:"} | self.ports
         return re.sub("|".join(map(re.escape, swaps)), lambda found: str(swaps[found[0]]), str(word))
 
@@ -121,3 +130,14 @@ def test_the_stack_does_the_whole_job_through_postgres_redis_and_celery(tmp_path
         assert desk.wait(desk.get("jobs", parent_id=sweep["id"])["items"][0])["state"] == "succeeded"
         assert desk.get(f"models/{sweep['model_id']}/card")["evidence"]["luck"] == sweep["result"]["luck"]
         assert stack.run("api", "trimtab", "audit", "verify").returncode == 0
+
+        # The service's role can take a backup, and the owner can restore it into a new database for that role.
+        assert stack.run("api", "trimtab", "backup", "backup").returncode == 0
+        owner = f"postgresql://trimtab:{password}@127.0.0.1:{stack.ports['5432']}/postgres"
+        with psycopg.connect(owner, autocommit=True) as connection:
+            connection.execute("CREATE DATABASE restored")
+        for settings in (stack.services[name]["environment"] for name in ("api", "migrate")):
+            settings["TRIMTAB_DATABASE_URL"] = re.sub("trimtab$", "restored", settings["TRIMTAB_DATABASE_URL"])
+        assert stack.run("migrate", "trimtab", "restore", "backup").returncode == 0
+        assert stack.run("migrate").returncode == 0
+        assert stack.run("api", "trimtab", "user", "add", "eve", "--role", "viewer").returncode == 0

@@ -4,8 +4,9 @@ import re
 
 from sqlalchemy import text
 
+from trimtab import schema
 from trimtab.audit import service as audit
-from trimtab.db import Database, take_turn
+from trimtab.db import Database
 from trimtab.errors import UnavailableError
 from trimtab_migrations import append_only
 from trimtab_models.errors import InputError
@@ -34,7 +35,7 @@ def require(database: Database) -> None:
 def reinstate(database: Database, *, actor: str) -> bool:
     """Put the triggers back if they are not in force, and log that they were not."""
     with database.write() as session:
-        take_turn(session, "migration")
+        schema.hold(session)
         if missing := not append_only.in_force(session.connection()):
             append_only.install(session.connection())
             audit.record(session, actor, "log.triggers_reinstated", "log")
@@ -48,7 +49,7 @@ def admit(database: Database, *, role: str, password: str | None) -> None:
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", role):
         raise InputError("a role's name is made of small letters, digits and underscores")
     with database.write() as session:
-        take_turn(session, "migration")
+        schema.hold(session)
         connection = session.connection()
         if not session.scalar(text("SELECT 1 FROM pg_roles WHERE rolname = :role"), {"role": role}):
             session.execute(text(f'CREATE ROLE "{role}" LOGIN'))
@@ -59,11 +60,11 @@ def admit(database: Database, *, role: str, password: str | None) -> None:
             driver = connection.connection.driver_connection.pgconn  # type: ignore[union-attr]
             hashed = driver.encrypt_password(password.encode(), role.encode(), b"scram-sha-256").decode()
             connection.exec_driver_sql(f"ALTER ROLE \"{role}\" PASSWORD '{hashed}'")
-        schema = session.scalar(text("SELECT quote_ident(current_schema())"))
+        space = session.scalar(text("SELECT quote_ident(current_schema())"))
         for grant in (
-            f'GRANT USAGE ON SCHEMA {schema} TO "{role}"',
-            f'GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO "{role}"',
-            f'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO "{role}"',
+            f'GRANT USAGE ON SCHEMA {space} TO "{role}"',
+            f'GRANT USAGE ON ALL SEQUENCES IN SCHEMA {space} TO "{role}"',
+            f'GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {space} TO "{role}"',
             f'REVOKE ALL ON audit_events, alembic_version FROM "{role}"',
             f'GRANT SELECT, INSERT ON audit_events TO "{role}"',
             f'GRANT SELECT ON alembic_version TO "{role}"',

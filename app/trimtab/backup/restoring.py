@@ -16,7 +16,7 @@ from trimtab.audit import service as audit
 from trimtab.backup import archive
 from trimtab.backup.files import new_private_file
 from trimtab.backup.standstill import bring_to_standstill
-from trimtab.db import Database, take_turn
+from trimtab.db import Database
 from trimtab.settings import Settings
 from trimtab_models.errors import InputError
 
@@ -35,7 +35,7 @@ def restore(database: Database, settings: Settings, source: IO[bytes], *, actor:
     """A backup by an earlier release is loaded into the schema of its day, and then upgraded."""
     lines = archive.read(source)
     with database.write() as session:
-        take_turn(session, "migration")
+        schema.hold(session)
         connection = session.connection()
         if inspect(connection).get_table_names():
             raise InputError("the database is not empty, and is left as it is: restore into a new database or home")

@@ -2,19 +2,23 @@
 
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import service as audit
+from trimtab.audit.tables import Event
 from trimtab.halts import service as halts
 from trimtab.halts.tables import Halt
+from trimtab.notifications import outbox
+from trimtab.notifications.tables import Delivery, Subscription
 from trimtab.proposals.tables import Proposal
 
 
 def bring_to_standstill(session: Session, *, actor: str, taken_at: datetime) -> tuple[str, list[str]]:
     """Halt all trading, which lapses what is pending, and withhold approved orders for good. Gives their ids."""
     now = clock.now()
+    _drop_old_news(session, actor)
     reason = (
         f"The database was restored from a backup of {taken_at:%Y-%m-%d %H:%M} UTC, and knows of nothing since. "
         "Check open orders, holdings, mandates and users against the broker's and your own records before resuming."
@@ -30,3 +34,10 @@ def bring_to_standstill(session: Session, *, actor: str, taken_at: datetime) -> 
         # They may be with the broker: fills are still taken, and cancelling needs the broker's confirmation.
         proposal.expires_at, proposal.released_at = min(proposal.expires_at, now), proposal.released_at or now
     return halt.id, [proposal.id for proposal in approved]
+
+
+def _drop_old_news(session: Session, actor: str) -> None:
+    """It may have been sent since, and an order system may act on an approval. The halt is the next that they hear."""
+    for delivery in session.scalars(select(Delivery).where(Delivery.state.in_(("waiting", "failed")))).all():
+        outbox.move(session, delivery, "dropped", actor)
+    session.execute(update(Subscription).values(seen=select(func.max(Event.seq)).scalar_subquery()))

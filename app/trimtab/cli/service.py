@@ -137,7 +137,14 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     settings = Settings()
     logs.configure(settings)
     keys.adopt(database, settings)
-    server = uvicorn.Server(uvicorn.Config(create_app(settings, database), log_config=None, server_header=False))
+    config = uvicorn.Config(
+        create_app(settings, database),
+        log_config=None,
+        server_header=False,
+        timeout_graceful_shutdown=settings.shutdown_seconds,
+        # Longer than proxies and clients keep an idle connection, so that none sends on one that is closing.
+        timeout_keep_alive=130,
+    )
     with nullcontext() if settings.broker() else supervised(QUEUES), suppress(KeyboardInterrupt):
         announce()
-        server.run([listener])
+        uvicorn.Server(config).run([listener])
