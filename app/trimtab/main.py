@@ -25,6 +25,7 @@ from trimtab.job_kinds import routes as job_kinds
 from trimtab.jobs import routes as jobs
 from trimtab.jobs.broker import Broker
 from trimtab.metrics import routes as metrics
+from trimtab.metrics.gauges import Gauges
 from trimtab.metrics.traffic import Traffic
 from trimtab.monitoring import routes as monitoring
 from trimtab.notifications import routes as notifications
@@ -63,7 +64,7 @@ def create_app(settings: Settings, database: Database) -> FastAPI:
         ],
     )
     app.state.settings, app.state.database, app.state.broker = settings, database, broker
-    app.state.traffic = traffic
+    app.state.traffic, app.state.gauges = traffic, Gauges(database)
     problems.install(app)
     trading = (proposals, order_routes, schedules, history)
     controls = (monitoring, breakers, halts, notifications, audit, auth, metrics)

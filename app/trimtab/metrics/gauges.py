@@ -15,25 +15,29 @@ from trimtab.halts.service import in_force
 from trimtab.jobs.tables import Job
 from trimtab.proposals.schemas import FallbackCause
 from trimtab.proposals.tables import Proposal
-from trimtab.settings import Settings
+from trimtab.audit.patrol import ChainHealth, Patrol
+from trimtab.audit.tables import Event
+from trimtab.notifications import outbox
+from trimtab.jobs.schemas import JobState, Queue
 
-QUEUES = ("gpu", "cpu", "card")
-JOB_STATES = ("queued", "running", "succeeded", "failed", "cancelled")
 
 
 class Gauges:
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self.database, self.settings = database, settings
+    """One for the life of the process, since its patrol goes on from where it stopped."""
+
+    def __init__(self, database: Database) -> None:
+        self.database, self.patrol = database, Patrol(database)
 
     def collect(self) -> list[Metric]:
+        chain = list(_chain(self.patrol.look()))
         with self.database.read() as session:
-            return [*_jobs(session), *_proposals(session)]
+            return [*_jobs(session), *_proposals(session), *_notifications(session), *chain, _backup(session)]
 
 
 def _jobs(session: Session) -> Iterator[Metric]:
     counts = dict(session.execute(select(Job.state, func.count()).group_by(Job.state)).all())
     jobs = GaugeMetricFamily("trimtab_jobs", "Jobs in each state.", labels=["state"])
-    for state in JOB_STATES:
+    for state in get_args(JobState):
         jobs.add_metric([state], counts.get(state, 0))
     yield jobs
 
@@ -44,7 +48,7 @@ def _jobs(session: Session) -> Iterator[Metric]:
     ages = GaugeMetricFamily(
         "trimtab_queue_age_seconds", "Age of the oldest job that awaits a worker.", labels=["queue"]
     )
-    for queue in QUEUES:
+    for queue in get_args(Queue):
         ages.add_metric([queue], _age(oldest.get(queue)))
     yield ages
 
@@ -65,6 +69,31 @@ def _proposals(session: Session) -> Iterator[Metric]:
 
     halts = session.execute(select(func.count()).select_from(in_force().subquery())).scalar_one()
     yield GaugeMetricFamily("trimtab_halts", "Halts in force.", halts)
+
+
+def _notifications(session: Session) -> Iterator[Metric]:
+    undelivered = GaugeMetricFamily("trimtab_undelivered", "Notifications not delivered.", labels=["state"])
+    undelivered.add_metric(["waiting"], outbox.count(session, "waiting"))
+    undelivered.add_metric(["failed"], outbox.count(session, "failed"))
+    yield undelivered
+    age = outbox.oldest_undelivered_seconds(session)
+    yield GaugeMetricFamily("trimtab_undelivered_age_seconds", "Age of the oldest that is still to be sent.", age)
+
+
+def _chain(health: ChainHealth) -> Iterator[Metric]:
+    yield GaugeMetricFamily("trimtab_log_entries", "Entries in the audit log.", health.size)
+    yield GaugeMetricFamily("trimtab_log_guarded", "1 while the database keeps it append-only.", health.guarded)
+    yield GaugeMetricFamily("trimtab_log_bad_entry", "The first bad entry found, or 0.", health.first_bad_entry or 0)
+    yield _moment("trimtab_log_verified", "When the last complete check of it began, or 0.", health.verified_at)
+
+
+def _backup(session: Session) -> Metric:
+    latest = session.scalar(select(func.max(Event.time)).where(Event.action == "log.backed_up"))
+    return _moment("trimtab_backup", "When `trimtab backup` last ran, or 0.", latest)
+
+
+def _moment(name: str, meaning: str, time: datetime | None) -> Metric:
+    return GaugeMetricFamily(f"{name}_timestamp_seconds", meaning, time.timestamp() if time else 0)
 
 
 def _age(since: datetime | None) -> float:
