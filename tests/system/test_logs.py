@@ -57,7 +57,7 @@ def test_every_line_is_json_and_no_secret_reaches_a_line_or_an_error(tmp_path):
         hook = ok(desk.admin.post("/v1/webhooks", json={"url": f"{receiver.url}/{hook_path}", "events": ["pending"]}))
         portfolio = desk.open()
         proposed = desk.propose(portfolio)
-        job = desk.wait(ok(desk.submit(portfolio, kind="backtest", strategy="equal-weight")))
+        job = desk.wait(ok(desk.submit(portfolio, kind="backtest", agent="equal-weight")))
         receiver.wait(1)
 
         browser = desk.client(None)
