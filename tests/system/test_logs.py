@@ -66,7 +66,7 @@ def test_every_line_is_json_and_no_secret_reaches_a_line_or_an_error(tmp_path):
         assert browser.post("/sign-in", data=form | {"name": password, "password": password}).status_code == 401
         assert browser.post("/sign-in", data=form | {"name": "officer", "password": password}).status_code == 303
         errors = [
-            browser.get("/sign-in/callback", params={"code": code, "state": code}),
+            browser.get("/sign-in/sso/callback", params={"code": code, "state": code}),
             desk.nobody.get("/v1/me", params={"access_token": token}),
             desk.nobody.get("/v1/me", headers={"Authorization": f"Basic {token}"}),
             desk.officer.post("/v1/me/password", json={"old": password, "new": [password]}),

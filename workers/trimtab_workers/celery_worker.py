@@ -7,7 +7,6 @@ from functools import cache
 from typing import Any
 
 from celery import signals
-from celery.signals import setup_logging
 from celery.worker import state
 from celery.worker.request import Request
 
@@ -18,7 +17,14 @@ from trimtab.settings import Settings
 from trimtab_workers import endings
 
 app = celery_app(Settings().broker())
-setup_logging.connect(lambda **_: logs.configure(Settings()), weak=False)
+
+
+@signals.setup_logging.connect  # type: ignore[untyped-decorator]
+@signals.celeryd_after_setup.connect  # type: ignore[untyped-decorator]
+def log_as_json(**_: object) -> None:
+    logs.configure(Settings())
+    # Celery sets this between the two signals. It would make the pool's child write lines in Celery's own form.
+    os.environ.pop("_MP_FORK_LOGLEVEL_", None)
 
 
 @cache

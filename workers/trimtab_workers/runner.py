@@ -82,6 +82,7 @@ def run_job(database: Database, settings: Settings, job_id: str, watcher: Progre
     claim = jobs.claim(database, job_id, timedelta(seconds=settings.lease_seconds), worker_name(os.getpid()))
     if claim is None:
         return
+    log.info("job %s is taken", job_id)
     heartbeat = Heartbeat(database, claim, settings, watcher)
     heartbeat.start()
     try:

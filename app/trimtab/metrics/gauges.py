@@ -10,16 +10,15 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
 
 from trimtab import clock
-from trimtab.db import Database
-from trimtab.halts.service import in_force
-from trimtab.jobs.tables import Job
-from trimtab.proposals.schemas import FallbackCause
-from trimtab.proposals.tables import Proposal
 from trimtab.audit.patrol import ChainHealth, Patrol
 from trimtab.audit.tables import Event
-from trimtab.notifications import outbox
+from trimtab.db import Database
+from trimtab.halts.service import in_force
 from trimtab.jobs.schemas import JobState, Queue
-
+from trimtab.jobs.tables import Job
+from trimtab.notifications import outbox
+from trimtab.proposals.schemas import FallbackCause
+from trimtab.proposals.tables import Proposal
 
 
 class Gauges:

@@ -1,6 +1,7 @@
 """Reads one price file into quotes: a row for each price, with its date and symbol."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,7 @@ def read_quotes(text: Text, hints: Hints) -> tuple[pd.DataFrame, list[str]]:
     return quotes, layout.unused
 
 
-def symbols_by_row(cells: Cells, lines: list[int]) -> Cells:
+def symbols_by_row(cells: Cells, lines: Sequence[int]) -> Cells:
     positions, distinct = pd.factorize(cells)
     symbols = np.array([from_text(cell.strip()) for cell in distinct], dtype=object)
     for index, symbol in enumerate(symbols):

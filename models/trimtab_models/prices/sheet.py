@@ -1,7 +1,9 @@
 """Finds a table of dated rows in a file: its headers, date column and rows."""
 
 import re
+from array import array
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain, islice
 from operator import itemgetter
 
@@ -28,10 +30,10 @@ class Sheet:
         if max(self.headers[-1]) >= self.width:
             raise InputError(f"line {rows[first][0]} has fewer cells than the header")
 
-    def take(self, positions: list[int]) -> tuple[list[int], Cells]:
+    def take(self, positions: list[int]) -> tuple[Sequence[int], Cells]:
         """Each data row's line number, and (rows, 1 + positions) its date and these cells. Call it once."""
-        pick, lines, picked = itemgetter(self.date_position, *positions), [], []
-        footer = None
+        pick, lines, picked = itemgetter(self.date_position, *positions), array("L"), list[str]()
+        footer, date, seen = None, -1 - len(positions), dict[str, str]()
         for line, cells in self._rows:
             if not any(cells[1:]) and not is_date(cells[0]):
                 footer = footer or (line, cells[0])
@@ -43,8 +45,11 @@ class Sheet:
             if self.unnamed and any(cells[at].strip() for at in self.unnamed):
                 raise InputError(f"line {line} has a value in a column that has no header")
             lines.append(line)
-            picked.append(pick(cells))
-        return lines, np.array(picked, dtype=object)
+            picked += pick(cells)
+            # A long file repeats each date, and each symbol, which comes last, thousands of times.
+            for at in (date, -1):
+                picked[at] = seen.setdefault(picked[at], picked[at])
+        return lines, np.array(picked, dtype=object).reshape(len(lines), 1 + len(positions))
 
     def _headers(self, rows: list[Row], first_line: int) -> list[dict[int, str]]:
         """The filled cells, by position and without the date's, of each row above the data that has any."""
