@@ -54,12 +54,22 @@ def list_deputies(session: Session, *, paging: Paging, in_force: bool = False) -
     return paging.of(session, query, Deputy.id, DeputyView.model_validate)
 
 
-def end_all(session: Session, user: User, actor: str, reason: str) -> None:
-    """Those in which the user is the officer or the deputy."""
+def relieve(session: Session, *, actor: str, name: str, reason: str) -> User:
+    """The operator's way to end it, by the name of either person."""
+    user = lock(session, name)
+    if not end_all(session, user, actor, reason):
+        raise ConflictError(f"{name} neither has nor is a deputy")
+    return user
+
+
+def end_all(session: Session, user: User, actor: str, reason: str) -> bool:
+    """Those in which the user is the officer or the deputy. Tells whether there was any."""
     involved = (Deputy.officer == user.name) | (Deputy.deputy == user.name)
-    for row in session.scalars(select(Deputy).where(involved, IN_FORCE)).all():
+    rows = session.scalars(select(Deputy).where(involved, IN_FORCE)).all()
+    for row in rows:
         _end(session, row, actor, reason)
     session.expire(user, ["deputy_of"])
+    return bool(rows)
 
 
 def officers_of(session: Session, name: str, at: datetime) -> set[str]:
