@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv/bin
 
-.PHONY: install demo test lint bench peers
+.PHONY: install demo test lint bench peers chaos load
 
 install: .venv/installed
 
@@ -22,6 +22,12 @@ lint: install
 	$(VENV)/ruff format --check .
 	$(VENV)/mypy
 	$(VENV)/lint-imports
+
+chaos: install
+	$(VENV)/python -m tests.chaos $(ARGS)
+
+load: install
+	$(VENV)/python -m benchmarks.load $(ARGS)
 
 bench: install
 	$(VENV)/python benchmarks/speed.py

@@ -57,8 +57,72 @@ def running(command, stop=signal.SIGKILL, **options):
                 os.killpg(process.pid, stop)
 
 
+class Server:
+    """A process that can be killed, frozen and started again. It signals only that process and its descendants."""
+
+    def __init__(self, name, command, answers, last_signal=signal.SIGKILL, **options):
+        self.name, self.command, self.answers, self.last_signal = name, command, answers, last_signal
+        self.options, self.process, self.frozen, self.up = options, None, [], False
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.thaw()
+        self.end(self.last_signal)
+
+    def start(self):
+        self.process, self.up = psutil.Popen(self.command, start_new_session=True, **self.options), False
+
+    def ready(self):
+        def answers():
+            assert self.process.poll() is None, f"{self.name} ended by itself, with {self.process.returncode}"
+            return self.up or self.answers()
+
+        self.up = wait_for(answers, self.name)
+        return self
+
+    def freeze(self):
+        """The parent first, so that it starts no more. Postgres's children each have a group of their own."""
+        self.process.suspend()
+        self.frozen = [self.process, *self.process.children(recursive=True)]
+        signal_each(self.frozen, signal.SIGSTOP)
+
+    def thaw(self):
+        signal_each(self.frozen[::-1], signal.SIGCONT)
+        self.frozen = []
+
+    def end(self, how=signal.SIGKILL):
+        """Gives the exit code."""
+        if self.process.poll() is None:
+            if how == signal.SIGKILL:
+                self.freeze()
+            family, self.frozen = [self.process, *self.process.children(recursive=True)], []
+            try:
+                signal_each(family if how == signal.SIGKILL else family[:1], how)
+                wait_for(lambda: self.process.poll() is not None, f"end of {self.name}", 60)
+            finally:
+                signal_each(family, signal.SIGKILL)
+            wait_for(lambda: all(map(ended, family)), f"end of the children of {self.name}")
+        return self.process.returncode
+
+
+def signal_each(processes, how):
+    """psutil refuses an id that has since gone to another process."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(how)
+
+
+def ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
 @contextmanager
-def postgres(port, password=None):
+def postgres_server(port, password=None):
     """A new cluster whose superuser and database are both `trimtab`."""
     tools = Path(program("initdb", "Postgres")).resolve().parent
     user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
@@ -70,13 +134,23 @@ def postgres(port, password=None):
         auth = "scram-sha-256" if password else "trust"
         initdb = [tools / "initdb", "-D", "data", "-U", "trimtab", "-A", auth, "--pwfile=password", "-E", "UTF8", "-N"]
         subprocess.run([*initdb, "--no-locale"], check=True, **options)
-        server = [tools / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F"]
+        command = [tools / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F"]
         address = ["-h", "127.0.0.1", "-p", str(port), "-U", "trimtab"]
-        with running(server, signal.SIGQUIT, **options):
-            wait_for(lambda: subprocess.run([tools / "pg_isready", "-q", *address]).returncode == 0, "Postgres")
+
+        def answers():
+            return subprocess.run([tools / "pg_isready", "-q", *address]).returncode == 0
+
+        with Server("Postgres", command, answers, signal.SIGQUIT, **options) as server:
+            server.ready()
             environment = os.environ | {"PGPASSWORD": password or ""}
             subprocess.run([tools / "createdb", *address, "trimtab"], check=True, env=environment)
-            yield f"postgresql://trimtab@127.0.0.1:{port}"
+            yield server
+
+
+@contextmanager
+def postgres(port, password=None):
+    with postgres_server(port, password):
+        yield f"postgresql://trimtab@127.0.0.1:{port}"
 
 
 @contextmanager

@@ -2,16 +2,10 @@
 
 import signal
 
-import psutil
-
 from tests.desk import Desk, ok
 from tests.markets import random_walks
-from tests.servers import serving, trimtab, wait_for
+from tests.servers import ended, serving, trimtab, wait_for
 from tests.service import staffed
-
-
-def ended(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
 def worker_of(server):

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from billiard.process import active_children
 from celery import signals
 from celery.worker import state
 from celery.worker.request import Request
@@ -50,10 +51,10 @@ class Watched(Request):  # type: ignore[misc]
 @signals.worker_shutting_down.connect  # type: ignore[untyped-decorator]
 def hand_back(**_: object) -> None:
     """Celery would wait for the job, which may take hours. Another worker goes on from its last checkpoint."""
-    for request in list(state.active_requests):
+    for child in active_children() if state.reserved_requests else ():
         with suppress(ProcessLookupError):
-            os.kill(request.worker_pid, signal.SIGKILL)
-        endings.report(_database(), request.worker_pid, "shut down")
+            os.kill(child.pid, signal.SIGKILL)
+        endings.report(_database(), child.pid, "shut down")
 
 
 @app.task(name=TASK, Request=Watched)  # type: ignore[untyped-decorator]

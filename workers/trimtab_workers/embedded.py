@@ -45,7 +45,9 @@ def supervised(queues: list[str]) -> Iterator[None]:
                     kills.append(endings.memory_kills())
                 child.kill()
             died = endings.death(killed=child.returncode == -signal.SIGKILL, memory_kills_before=kills[0])
-            endings.report(database, child.pid, "shut down" if stop.is_set() else died)
+            # A service manager may signal every process at once.
+            asked = stop.is_set() or child.returncode == -signal.SIGTERM
+            endings.report(database, child.pid, "shut down" if asked else died)
             if not stop.wait(1):
                 log.warning("the worker ended with code %s, and is started again", child.returncode)
 

@@ -4,6 +4,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, true
 from sqlalchemy.orm import Mapped, mapped_column
 
+from trimtab.auth.tables import User
 from trimtab.columns import Base, Json
 
 MOVES = {
@@ -38,7 +39,7 @@ class Job(Base):
     result: Mapped[dict[str, Any] | None] = mapped_column(Json(dict[str, Any]), deferred=True)
     model_id: Mapped[str | None]
     error: Mapped[str | None]
-    requested_by: Mapped[str] = mapped_column(ForeignKey("users.name"))
+    requested_by: Mapped[str] = mapped_column(ForeignKey(User.name))
     created_at: Mapped[datetime]
     finished_at: Mapped[datetime | None]
 
