@@ -8,6 +8,7 @@ import pytest
 
 from tests.markets import random_walks, table, trending
 from tests.servers import trimtab
+from tests.system.test_docs import example
 from trimtab.cli.main import app
 
 
@@ -162,6 +163,32 @@ def test_users_are_managed_and_the_log_verifies(run, result, home, tmp_path):
         (tmp_path / "export.jsonl").write_text(content)
         code, out, _ = run("audit verify export.jsonl")
         assert (code, out.startswith("Entry 1 is bad")) == (1, True)
+
+
+def test_the_accounts_page_runs_and_the_operator_manages_tokens_roles_and_links(run, result, monkeypatch):
+    for line in example("accounts.md", "bash").splitlines():
+        assert run(line.partition("#")[0].removeprefix("trimtab"))[0] == 0, line
+    soonest, *others = result("user tokens")["items"]
+    assert (soonest["user_name"], soonest["name"], others[-1]["holder"]) == ("mia", "laptop", "mia")
+    result(f"user revoke {soonest['id']}")
+    assert result("user tokens")["items"] == others
+    assert result("user roles mia --role risk_officer")["roles"] == ["risk_officer"]
+    assert [result(f"user {verb} rita")["active"] for verb in ("disable", "enable")] == [False, True]
+    assert result("user deputies") == {"items": []}
+    for line, cause in {
+        "token mia --label long --days 367": "366",
+        "roles nightly --role admin": "manager or a viewer",
+        "reset nightly": "holder",
+        "revoke tok_1": "no token",
+        "end-deputy mia --reason Back": "neither has nor is",
+        "link mia id-1": "TRIMTAB_OIDC_ISSUER",
+    }.items():
+        code, _, err = run(f"user {line}")
+        assert (code, cause in err) == (2, True), err
+    sso = {"PUBLIC_URL": "https://desk.test", "OIDC_ISSUER": "https://id.test", "OIDC_CLIENT_ID": "trimtab"}
+    for name, value in (sso | {"OIDC_ROLES": '{"manager": ["quants"]}'}).items():
+        monkeypatch.setenv(f"TRIMTAB_{name}", value)
+    assert result("user link mia id-1")["kind"] == "sso"
 
 
 def test_light_commands_do_not_import_torch(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.desk import PAPER, at_once, ok, refusal
 from tests.markets import random_walks
-from trimtab.auth import service
+from trimtab.auth import deputies, service
 from trimtab.auth.roles import Role
 
 TWO = PAPER | {"two_officers_above": 0}
@@ -55,13 +55,16 @@ def test_who_may_name_whom(desk):
     assert "end that first" in refusal(name(desk, "manager", by=getattr(desk, standing(desk.viewer)[1])), 409)
 
 
-def test_the_officer_the_deputy_or_an_admin_ends_it_early(desk):
+def test_the_officer_the_deputy_an_admin_or_the_operator_ends_it_early(desk, operator):
     for by in (desk.officer, desk.viewer, desk.admin):
         named = ok(name(desk))
         refusal(end(desk, named, desk.second), 403)
         assert ok(end(desk, named, by))["in_force"] is False
         assert standing(desk.viewer) == (["viewer"], None)
         refusal(end(desk, named), 409)
+    ok(name(desk))
+    operator(deputies.relieve, name="officer", reason="Back.")
+    assert standing(desk.viewer) == (["viewer"], None)
 
 
 @pytest.mark.parametrize("change", [service.disable_user, service.reset_user, service.set_roles])
