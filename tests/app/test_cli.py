@@ -189,6 +189,9 @@ def test_the_accounts_page_runs_and_the_operator_manages_tokens_roles_and_links(
     for name, value in (sso | {"OIDC_ROLES": '{"manager": ["quants"]}'}).items():
         monkeypatch.setenv(f"TRIMTAB_{name}", value)
     assert result("user link mia id-1")["kind"] == "sso"
+    monkeypatch.setenv("TRIMTAB_OIDC_ROLES", "manager=quants")
+    code, _, err = run("user list")
+    assert (code, "oidc_roles" in err and "JSON" in err) == (2, True)
 
 
 def test_light_commands_do_not_import_torch(tmp_path):

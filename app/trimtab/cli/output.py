@@ -48,6 +48,7 @@ def progress_bar(label: str) -> Iterator[Progress]:
 def cause_of(error: Exception) -> str | None:
     """The message for an error that the user can mend. None for a bug, which keeps its traceback."""
     from pydantic import ValidationError
+    from pydantic_settings import SettingsError
     from sqlalchemy.exc import DBAPIError
 
     from trimtab.errors import ServiceError
@@ -55,6 +56,8 @@ def cause_of(error: Exception) -> str | None:
 
     if isinstance(error, ValidationError):
         return f"{error.title.lower()}: {describe_invalid(error.errors())}"
+    if isinstance(error, SettingsError):
+        return f"settings: {error}: a list or a mapping must be written as JSON"
     if isinstance(error, DBAPIError):
         return f"the database cannot be used: {error.orig}"
     if isinstance(error, OSError) and error.filename:
