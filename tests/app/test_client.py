@@ -70,20 +70,30 @@ def test_a_day_gives_typed_answers_and_keeps_every_digit(client, database, confi
 
     first = manager.proposals.propose(portfolio.id)
     manager.proposals.comment(first.id, "Zoë asked.")
-    amended = officer.proposals.amend(first.id, {"A0": 0.05}, digest=first.digest, reason="Less.")
+    amended = officer.proposals.amend(first.id, {"A": 0.05}, digest=first.digest, reason="Less.")
     assert [each.text for each in second.proposals.comments(amended.id)] == ["Zoë asked."]
     approved = second.proposals.approve(amended.id, digest=amended.digest, reason="Fine.")
     assert approved.receipt.checkpoint.log_id == manager.history.checkpoint().log_id
     assert manager.proposals.orders(amended.id).count(amended.id.encode()) == len(amended.orders)
-    fill = NewFill(symbol="A0", side="buy", quantity=3, price=approved.quotes["A0"].price)
+    fill = NewFill(symbol="A", side="buy", quantity=3, price=approved.quotes["A"].price)
     for _ in range(2):
         manager.proposals.report_fills(amended.id, [fill], key="the-first-report")
     today = datetime.now(UTC).date()
-    (trade,) = manager.history.trades(symbol="a0", start=today, end=today)
+    (trade,) = manager.history.trades(symbol="a", start=today, end=today)
     assert (trade.filled, trade.proposal.decided_by) == (3, "second")
     assert officer.proposals.cancel(amended.id, reason="Enough.", broker_confirmed=True).state == "cancelled"
     assert [each.actor for each in manager.history.events(subject=first.id, action="proposal.amended")] == ["officer"]
     assert officer.models.retire(done.model_id, reason="Old.").state == "retired"
+
+
+def test_the_books_are_kept(desk, client):
+    books, portfolio = client("manager").portfolios, desk.open(cash=1000, positions={"A": 5})
+    assert books.book_cash(portfolio["id"], "fee", "12.5", reason="Custody.").cash == Decimal("987.5")
+    statement = ("broker.csv", b"Symbol,Quantity,Value\nA,6,\nCash,,987.5\n")
+    compared = books.reconcile(portfolio["id"], statement, as_of=datetime.now(UTC).date())
+    assert [(each.symbol, each.change) for each in compared.findings.differences] == [("A", 1)]
+    books.apply_reconciliation(compared.id, reason="The broker is right.", confirmed=True)
+    assert desk.book(portfolio) == (Decimal("987.5"), {"A": 6})
 
 
 def test_refusals_and_failed_jobs_are_exceptions(desk, client):

@@ -37,15 +37,22 @@ def test_two_officers_approve_and_part_is_filled(run, desk, tmp_path):
     (tmp_path / "mandate.json").write_text('\ufeff{"two_officers_above": 1000}')
     dataset = run("dataset upload Prices prices.csv --json")
     assert dataset["id"] in run("dataset list")
-    portfolio = run("portfolio open Fund --dataset Prices --cash 100000.10 --position A1=7 --paper --mandate mandate.json --json")
-    assert desk.book(portfolio) == (Decimal("100000.10"), {"A1": 7})
+    portfolio = run(
+        "portfolio open Fund --dataset Prices --cash 100000.10 --position B=7 --paper --mandate mandate.json --json"
+    )
+    assert desk.book(portfolio) == (Decimal("100000.10"), {"B": 7})
     proposal = run("propose Fund --json")
     key, order = proposal["id"], proposal["orders"][0]
     assert proposal == desk.get(f"proposals/{key}")
     shown = run(f"show {key}")
     assert all(text in shown for text in (proposal["digest"], "two officers", "ratifies", "no_approved_model"))
     (row,) = (line.split() for line in shown.splitlines() if line.startswith(f"{order['symbol']} "))
-    assert row[1:4] + row[6:7] == [order["side"], order["quantity"], order["price"], f"{proposal['weights'][row[0]]:.2%}"]
+    assert row[1:4] + row[6:7] == [
+        order["side"],
+        order["quantity"],
+        order["price"],
+        f"{proposal['weights'][row[0]]:.2%}",
+    ]
 
     assert "only approved" in run(f"orders {key} --out orders.xlsx", code=2)
     approve = f"approve {key} --digest {proposal['digest']} --reason Fine"
@@ -59,7 +66,7 @@ def test_two_officers_approve_and_part_is_filled(run, desk, tmp_path):
     for _ in range(2):
         assert "so far: 1." in run(f"fills {key} fills.csv")
     assert run(f"fills {key} --final --json")["state"] == "filled"
-    assert desk.book(portfolio)[1] == {"A1": 7, order["symbol"]: 2}
+    assert desk.book(portfolio)[1] == {"B": 7, order["symbol"]: 2}
     assert run("queue") == "Nothing is waiting.\n"
     found = run("why --limit 2 --json")
     assert (len(found["items"]), found["more"]) == (2, True)
@@ -82,7 +89,7 @@ def test_jobs_and_schedules_are_followed(run, desk, database, config):
 
 def test_peoples_text_is_never_markup_or_an_escape(run, desk):
     name, text = "[bold]Fund[/] :smile: \x9b2J\u202e", "[/x]\x1b]0;title\x07\nDigest      forged"
-    portfolio = desk.open(random_walks().rename(columns={"A0": "[red]X"}), name=name)
+    portfolio = desk.open(random_walks().rename(columns={"A": "[red]X"}), name=name)
     proposal = ok(desk.propose(portfolio))
     run(f"comment {proposal['id']} {shlex.quote(text)}")
     queue = run("queue")
@@ -114,13 +121,13 @@ def test_bad_input_exits_2_with_its_cause_and_changes_nothing(run, desk, tmp_pat
         "dataset upload New missing.csv": "missing.csv: No such file",
         "dataset upload New kept.csv": "kept.csv",
         f"{opening} lots": "cash",
-        f"{opening} 1 --position A0": "SYMBOL=QUANTITY",
-        f"{opening} 1 --position A0=1 --position A0=2": "A0 is given twice",
+        f"{opening} 1 --position A": "SYMBOL=QUANTITY",
+        f"{opening} 1 --position A=1 --position A=2": "A is given twice",
         f"{opening} 1 --mandate bad.json": "not JSON",
         f"{opening} 1 --mandate kept.csv": "one JSON object",
         f"portfolio schedule {twin['id']} --reason Why": "either --off",
-        f"amend {key} A0=5% --digest d --reason Less": "SPY=0.2",
-        f"amend {key} A0=nan --digest d --reason Less": "weights.A0",
+        f"amend {key} A=5% --digest d --reason Less": "SPY=0.2",
+        f"amend {key} A=nan --digest d --reason Less": "weights.A",
         f"reject {key} --reason No": "risk_officer",
         f"orders {key} --out kept.csv": "File exists",
         f"orders {key} --out nowhere/orders.csv": "No such file",

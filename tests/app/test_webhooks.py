@@ -9,7 +9,7 @@ from hmac import digest
 import pytest
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 from pydantic import HttpUrl, ValidationError
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 from standardwebhooks import Webhook
 
 from tests.desk import PAPER, at_once, ok, refusal
@@ -164,6 +164,18 @@ def test_an_attempt_whose_replica_died_is_taken_over(database, config, receiver)
     with courier.delivering(database, config):
         assert receiver.wait(1)[0].headers["webhook-id"] == lost.id
     assert [(each.state, each.attempts) for each in rows(database)] == [("delivered", 3)]
+
+
+def test_a_courier_outlives_a_database_that_was_set_back(database, config, receiver):
+    subscribe(database, config, f"{receiver.url}/hooks/slow")
+    with courier.delivering(database, config):
+        halt_once(database)
+        receiver.wait(1)
+        with database.write() as session:
+            session.execute(delete(Delivery))
+        receiver.released.set()
+        later = halt_once(database)
+        assert receiver.wait(2)[1].notice["data"]["halt_id"] == later
 
 
 def test_pauses_grow_until_it_gives_up_and_an_admin_retries(desk, receiver, database):

@@ -25,7 +25,7 @@ def examples(page, language="bash"):
 def test_the_guides_go_from_prices_to_a_decision_pack(tmp_path, home, capsys):
     program("jq", "jq")
     home.mkdir()
-    users, prices = staffed(f"sqlite:///{home}/trimtab.db"), random_walks(221)
+    users, prices = staffed(f"sqlite:///{home}/trimtab.db"), random_walks(221).set_axis(["GLD", "IEF", "SPY", "TLT"], axis=1)
     prices[:-1].to_csv(tmp_path / "prices.csv")
     prices[-2:].to_csv(tmp_path / "today.csv")
     opening, training, proposing, ordering, filling, scheduling, asking, halting = examples("manager.md")
@@ -59,14 +59,18 @@ def test_the_guides_go_from_prices_to_a_decision_pack(tmp_path, home, capsys):
         proposals, (portfolio,) = desk.get("proposals")["items"], desk.get("portfolios")["items"]
         assert [each["portfolio_id"] for each in desk.get("halts", in_force=True)["items"]] == [portfolio["id"]]
         call = receiver.wait(1)[0]
-        assert re.fullmatch(r"409 .*only approved.*\nfilled\n", run(sys.executable, "-c", *examples("client.md", "python")))
+        assert re.fullmatch(
+            r"409 .*only approved.*\nfilled\n", run(sys.executable, "-c", *examples("client.md", "python"))
+        )
 
     assert [(each["state"], each["source"]) for each in proposals] == [
         (state, "model") for state in ("filled", "lapsed", "rejected")
     ]
-    assert re.search(rf"buy +A0 .*{proposals[0]['id']} +filled +model +second +Within limits\.", printed)
+    assert re.search(rf"buy +SPY .*{proposals[0]['id']} +filled +model +second +Within limits\.", printed)
     assert (portfolio["mandate"]["max_weight"], len(portfolio["positions"])) == (0.25, len(prices.columns))
     assert json.loads((tmp_path / "receipt.json").read_text())["subject"] == proposals[0]["id"]
     assert ZipFile(tmp_path / "pack.zip").testzip() is None
-    exec(*examples("notifications.md", "python"), {"secret": hook["secret"], "body": call.body, "headers": call.headers})
+    exec(
+        *examples("notifications.md", "python"), {"secret": hook["secret"], "body": call.body, "headers": call.headers}
+    )
     assert capsys.readouterr().out == "approved A proposal was approved (paper): Balanced\n"

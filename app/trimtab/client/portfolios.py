@@ -1,6 +1,9 @@
 from collections.abc import Iterator, Mapping
+from datetime import date
+from typing import Literal, Unpack
 
-from trimtab.client.connection import Number, Part, at, once
+from trimtab.books.schemas import ReconciliationView
+from trimtab.client.connection import File, Hints, Number, Part, at, once
 from trimtab.portfolios.schemas import PortfolioView
 from trimtab.schedules.schemas import ScheduleView
 from trimtab_models.prices.calendar import Rebalance
@@ -34,6 +37,31 @@ class Portfolios(Part):
         """The limits that are not named stay. A `version` must still be the current one."""
         body = {"mandate": limits, "reason": reason, "version": version}
         return self.api.post(PortfolioView, at("portfolios", portfolio_id, "mandate"), body)
+
+    def book_cash(
+        self,
+        portfolio_id: str,
+        kind: Literal["income", "fee", "deposit", "withdrawal"],
+        amount: Number,
+        *,
+        reason: str,
+        key: str | None = None,
+        **more: object,
+    ) -> PortfolioView:
+        """`more` may give `reserve_id` and `confirmed`."""
+        body = {"kind": kind, "amount": amount, "reason": reason} | more
+        return self.api.post(PortfolioView, at("portfolios", portfolio_id, "cash"), body, once(key))
+
+    def reconcile(
+        self, portfolio_id: str, file: File, *, as_of: date | None = None, account: str | None = None, **hints: Unpack[Hints]
+    ) -> ReconciliationView:
+        """Compare the books with a broker's file of positions. Nothing changes until it is applied."""
+        path, form = at("portfolios", portfolio_id, "reconciliations"), {"as_of": as_of, "account": account, **hints}
+        return self.api.upload(ReconciliationView, path, [file], form, once(None))
+
+    def apply_reconciliation(self, reconciliation_id: str, *, reason: str, confirmed: bool = False) -> ReconciliationView:
+        path = at("reconciliations", reconciliation_id, "apply")
+        return self.api.post(ReconciliationView, path, {"reason": reason, "confirmed": confirmed}, once(None))
 
     def schedule(self, portfolio_id: str) -> ScheduleView:
         return self.api.get(ScheduleView, at("portfolios", portfolio_id, "schedule"))

@@ -20,6 +20,7 @@ from trimtab.errors import ServiceError, UnavailableError
 from trimtab.notifications import mail, outbox, webhooks
 from trimtab.notifications.notices import notice_of
 from trimtab.notifications.tables import Delivery, Subscription
+from trimtab.problems import DATABASE_DOWN
 from trimtab.settings import Settings
 from trimtab_models.errors import InputError
 
@@ -57,8 +58,9 @@ class Courier:
                 if not self.stopping.is_set():
                     outbox.fill(self.database)
                     self._start_due()
-            except Exception:
-                log.exception("the outbox could not be worked through, and will be tried again")
+            except Exception as error:
+                traced = not isinstance(error, DATABASE_DOWN)
+                log.warning("the outbox will be tried again: %s", error, exc_info=traced)
                 if self.stopping.is_set():
                     return
 

@@ -88,7 +88,9 @@ def settle(database: Database, attempt: Delivery, error: str | None) -> None:
     """Record how an attempt went. A late failure is ignored once another attempt has begun."""
     with database.write() as session:
         lock(session)
-        delivery = fetch(session, Delivery, attempt.id)
+        # A restore, or a failover to a standby that lagged, may have taken it away.
+        if not (delivery := session.get(Delivery, attempt.id)):
+            return
         if delivery.state == "delivered" or (
             error and (delivery.state, delivery.attempts) != ("waiting", attempt.attempts)
         ):
