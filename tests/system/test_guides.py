@@ -25,7 +25,10 @@ def examples(page, language="bash"):
 def test_the_guides_go_from_prices_to_a_decision_pack(tmp_path, home, capsys):
     program("jq", "jq")
     home.mkdir()
-    users, prices = staffed(f"sqlite:///{home}/trimtab.db"), random_walks(221).set_axis(["GLD", "IEF", "SPY", "TLT"], axis=1)
+    users, prices = (
+        staffed(f"sqlite:///{home}/trimtab.db"),
+        random_walks(221).set_axis(["GLD", "IEF", "SPY", "TLT"], axis=1),
+    )
     prices[:-1].to_csv(tmp_path / "prices.csv")
     prices[-2:].to_csv(tmp_path / "today.csv")
     opening, training, proposing, ordering, filling, scheduling, asking, halting = examples("manager.md")

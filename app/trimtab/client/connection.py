@@ -85,7 +85,7 @@ class Connection:
         self, shape: type[Answer], path: str, files: Iterable[File], form: Mapping[str, object], key: str
     ) -> Answer:
         parts = [("files", x if isinstance(x, tuple) else (Path(x).name, Path(x).read_bytes())) for x in files]
-        return _read(shape, self._send("POST", path, key, files=parts, data=_given(form)))
+        return _read(shape, self._send("POST", path, key, files=parts, data=to_jsonable_python(_given(form))))
 
     def _send(self, method: str, path: str, key: str | None = None, media: str | None = None, **parts: Any) -> bytes:
         headers = _given({"Idempotency-Key": key, "Content-Type": media})

@@ -53,13 +53,21 @@ class Portfolios(Part):
         return self.api.post(PortfolioView, at("portfolios", portfolio_id, "cash"), body, once(key))
 
     def reconcile(
-        self, portfolio_id: str, file: File, *, as_of: date | None = None, account: str | None = None, **hints: Unpack[Hints]
+        self,
+        portfolio_id: str,
+        file: File,
+        *,
+        as_of: date | None = None,
+        account: str | None = None,
+        **hints: Unpack[Hints],
     ) -> ReconciliationView:
         """Compare the books with a broker's file of positions. Nothing changes until it is applied."""
         path, form = at("portfolios", portfolio_id, "reconciliations"), {"as_of": as_of, "account": account, **hints}
         return self.api.upload(ReconciliationView, path, [file], form, once(None))
 
-    def apply_reconciliation(self, reconciliation_id: str, *, reason: str, confirmed: bool = False) -> ReconciliationView:
+    def apply_reconciliation(
+        self, reconciliation_id: str, *, reason: str, confirmed: bool = False
+    ) -> ReconciliationView:
         path = at("reconciliations", reconciliation_id, "apply")
         return self.api.post(ReconciliationView, path, {"reason": reason, "confirmed": confirmed}, once(None))
 
