@@ -36,6 +36,7 @@ bench: install
 	$(VENV)/python benchmarks/guards.py
 	$(VENV)/python benchmarks/risk.py
 	$(VENV)/python benchmarks/tracking.py
+	$(VENV)/python -m benchmarks.audit
 
 peers: install
 	$(VENV)/python -m pip install --constraint constraints.txt --editable '.[bench]'

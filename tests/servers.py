@@ -122,7 +122,7 @@ def ended(process):
 
 
 @contextmanager
-def postgres_server(port, password=None):
+def postgres_server(port, password=None, durable=False):
     """A new cluster whose superuser and database are both `trimtab`."""
     tools = Path(program("initdb", "Postgres")).resolve().parent
     user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
@@ -134,7 +134,7 @@ def postgres_server(port, password=None):
         auth = "scram-sha-256" if password else "trust"
         initdb = [tools / "initdb", "-D", "data", "-U", "trimtab", "-A", auth, "--pwfile=password", "-E", "UTF8", "-N"]
         subprocess.run([*initdb, "--no-locale"], check=True, **options)
-        command = [tools / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", "", "-F"]
+        command = [tools / "postgres", "-D", "data", "-p", str(port), "-h", "127.0.0.1", "-k", "", f"--fsync={durable}"]
         address = ["-h", "127.0.0.1", "-p", str(port), "-U", "trimtab"]
 
         def answers():
@@ -148,8 +148,8 @@ def postgres_server(port, password=None):
 
 
 @contextmanager
-def postgres(port, password=None):
-    with postgres_server(port, password):
+def postgres(port, password=None, durable=False):
+    with postgres_server(port, password, durable):
         yield f"postgresql://trimtab@127.0.0.1:{port}"
 
 

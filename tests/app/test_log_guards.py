@@ -10,7 +10,7 @@ from trimtab.db import Database
 
 postgres_only = pytest.mark.parametrize("store", ["postgres"], indirect=True)
 
-COLUMNS = "time, actor, action, subject, hash, line"
+COLUMNS = "block, time, actor, action, subject, hash, line"
 COPY = "INTO audit_events SELECT * FROM audit_events WHERE seq = 2"
 CHANGES = [
     "UPDATE audit_events SET action = 'x'",

@@ -6,6 +6,7 @@ import pytest
 
 from tests.desk import refusal
 from trimtab.audit import service as audit
+from trimtab.audit.chain import BLOCK
 
 NOON = datetime(2020, 3, 2, 12, tzinfo=UTC)
 
@@ -16,8 +17,10 @@ def test_every_mix_of_filters_finds_what_a_scan_of_the_export_does_even_if_clock
     for number in range(60):
         set_time(NOON + timedelta(hours=number + draw.randint(-20, 20)))
         with database.write() as session:
-            audit.record(session, *map(draw.choice, values.values()))
+            for _ in range(draw.choice([1, 1, 200])):
+                audit.record(session, *map(draw.choice, values.values()))
     log = [json.loads(line) for line in desk.viewer.get("/v1/audit/export").text.splitlines()]
+    assert len(log) > 3 * BLOCK
     sizes = set()
     for _ in range(40):
         equal = {name: draw.choice(options) for name, options in values.items() if draw.random() < 0.4}
@@ -30,12 +33,12 @@ def test_every_mix_of_filters_finds_what_a_scan_of_the_export_does_even_if_clock
         ]
         order, found, page = draw.choice(["oldest", "newest"]), [], {}
         while page is not None:
-            answer = desk.get("audit", **equal, **period, **page, order=order, limit=20)
+            answer = desk.get("audit", **equal, **period, **page, order=order, limit=500)
             found += [event["seq"] for event in answer["items"]]
             page = answer["next"] and {"cursor": answer["next"]}
         assert found == sorted(expected, reverse=order == "newest")
         sizes.add(len(found))
-    assert max(sizes) > 20
+    assert max(sizes) > 500
 
 
 def test_times_take_any_offset_and_default_to_utc(desk, database, set_time):

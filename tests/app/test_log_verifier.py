@@ -87,7 +87,9 @@ def test_each_kind_of_change_is_caught_in_an_export_and_in_the_database(kept, da
     assert verify(*against("checkpoint"), database_url=store[0]).result()["signed"] == len(lines)
 
 
-@pytest.mark.parametrize("change", ["subject = 'x'", "actor = 'x'", "action = 'x'", "time = '2001-01-01 00:00:00'"])
+@pytest.mark.parametrize(
+    "change", ["block = 1", "subject = 'x'", "actor = 'x'", "action = 'x'", "time = '2001-01-01 00:00:00'"]
+)
 def test_an_event_hidden_by_an_index_column_is_found(database, store, change):
     with unguarded(database) as session:
         session.execute(text(f"UPDATE audit_events SET {change} WHERE seq = 3"))

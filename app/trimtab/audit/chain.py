@@ -11,8 +11,10 @@ GENESIS = "0" * 64
 SEAL = ',"hash":"{}"}}'
 SEAL_LENGTH = len(SEAL.format(GENESIS))
 
-Indexed = tuple[int, datetime, str, str, str, str]
-"""What a database's row repeats of its line: seq, time, actor, action, subject and hash."""
+BLOCK = 1024
+"""A database indexes times by blocks of so many entries."""
+Indexed = tuple[int, int, datetime, str, str, str, str]
+"""What a database's row repeats of its line: seq, block, time, actor, action, subject and hash."""
 Entry = tuple[str, Indexed | None]
 
 
@@ -65,7 +67,7 @@ def _fault(line: str, indexed: Indexed | None, seq: int, previous: str) -> str |
     try:
         event = json.loads(line)
         time = datetime.fromisoformat(event["time"])
-        stated = (event["seq"], time, event["actor"], event["action"], event["subject"], event["hash"])
+        stated = (event["seq"], seq // BLOCK, time, event["actor"], event["action"], event["subject"], event["hash"])
     except (ValueError, KeyError, TypeError, RecursionError):
         return "it is not an entry of a log"
     if event["seq"] != seq:

@@ -11,7 +11,7 @@ from trimtab.audit.tables import Event
 from trimtab.db import Database
 
 BATCH = 500
-ROWS = select(Event.line, Event.seq, Event.time, Event.actor, Event.action, Event.subject, Event.hash)
+ROWS = select(Event.line, Event.seq, Event.block, Event.time, Event.actor, Event.action, Event.subject, Event.hash)
 
 
 def export(database: Database) -> Iterator[str]:

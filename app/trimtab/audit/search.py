@@ -2,8 +2,9 @@
 
 from datetime import UTC, datetime
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import BigInteger, ColumnElement, Select, cast, func, select
 
+from trimtab.audit.chain import BLOCK
 from trimtab.audit.tables import Event
 from trimtab_models.errors import InputError
 
@@ -29,12 +30,25 @@ def matching(
         # A subject has few entries. Concatenating keeps the planner off the wider indexes.
         return query.where(Event.subject == subject, *(column.concat("") == value for column, value in wanted))
     if period:
-        # A walk in the order of `seq` must know where the period begins and ends. Replicas' clocks differ, so these
-        # are the least and the greatest within it. Adding 0 makes the planner read them from the index of times.
-        within = select(Event).where(*period).correlate(None)
-        first, last = (within.with_only_columns(end(Event.seq + 0)) for end in (func.min, func.max))
-        query = query.where(Event.seq.between(first.scalar_subquery(), last.scalar_subquery()))
+        query = query.where(_within_blocks(period))
     return query.where(*(column == value for column, value in wanted))
+
+
+def _within_blocks(period: list[ColumnElement[bool]]) -> ColumnElement[bool]:
+    """Tells a walk in the order of `seq` where to begin and end.
+
+    Clocks differ between replicas and can be set back, so times need not rise with `seq`. Each block is asked in turn
+    whether it has any in the period, at the cost of two look-ups in an index.
+    """
+    lowest = select(func.min(Event.block).label("number"))
+    blocks = lowest.cte("blocks", recursive=True)
+    following = lowest.where(Event.block > blocks.c.number).correlate(blocks).scalar_subquery()
+    blocks = blocks.union_all(select(following).where(blocks.c.number.is_not(None)))
+    found = select(func.min(Event.time)).where(Event.block == blocks.c.number, *period).correlate(blocks)
+    start = cast(blocks.c.number, BigInteger) * BLOCK
+    ends = select(func.min(start).label("first"), (func.max(start) + BLOCK - 1).label("last"))
+    span = ends.where(found.scalar_subquery().is_not(None)).cte("span")
+    return Event.seq.between(select(span.c.first).scalar_subquery(), select(span.c.last).scalar_subquery())
 
 
 def _in_utc(name: str, time: datetime) -> datetime:

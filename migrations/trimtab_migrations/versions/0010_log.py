@@ -11,7 +11,7 @@ from trimtab_migrations import append_only
 revision = "0010"
 down_revision = "0009"
 
-INDEXES = [("subject", "seq"), ("action", "seq"), ("actor", "seq"), ("actor", "action", "seq"), ("time", "seq")]
+INDEXES = [("subject", "seq"), ("action", "seq"), ("actor", "seq"), ("actor", "action", "seq"), ("block", "time")]
 
 
 def upgrade() -> None:
@@ -30,6 +30,7 @@ def _rebuild_log() -> None:
     events = op.create_table(
         "audit_events",
         sa.Column("seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("block", sa.Integer(), nullable=False),
         sa.Column("time", sa.DateTime(timezone=True), nullable=False),
         sa.Column("actor", sa.Text(), nullable=False),
         sa.Column("action", sa.Text(), nullable=False),
@@ -41,7 +42,8 @@ def _rebuild_log() -> None:
     )
     batch, last = sa.text("SELECT * FROM audit_events_before WHERE seq > :last ORDER BY seq LIMIT 500"), -(2**63)
     while rows := connection.execute(batch, {"last": last}).mappings().all():
-        connection.execute(events.insert(), [{**row, **_actor_and_time(row["line"])} for row in rows])
+        indexed = [{**row, "block": row["seq"] // 1024, **_actor_and_time(row["line"])} for row in rows]
+        connection.execute(events.insert(), indexed)
         last = rows[-1]["seq"]
     op.drop_table("audit_events_before")
     for columns in INDEXES:
