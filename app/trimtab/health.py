@@ -3,6 +3,7 @@ from pydantic import BaseModel
 from sqlalchemy import text
 
 from trimtab import schema
+from trimtab.audit import service as audit
 from trimtab.errors import UnavailableError
 from trimtab.web import Db
 
@@ -29,6 +30,8 @@ def ready(database: Db) -> Health:
     if not schema.is_current(database):
         raise UnavailableError("the database's schema is not this release's: run trimtab migrate")
     with database.read() as session:
+        if audit.is_closed(session):
+            raise UnavailableError(audit.MOVED)
         if database.engine.name == "postgresql" and not session.scalar(WRITABLE):
             raise UnavailableError("the audit log cannot be written: the database is read-only, or this role may not")
     return Health()

@@ -174,6 +174,7 @@ def test_a_move_to_postgres_closes_the_embedded_database_even_while_it_is_served
     ok(desk.fill(proposal))
     back_up("--final", "backup").result()
     assert "closed" in refusal(desk.propose(portfolio), 503)
+    assert "closed" in refusal(desk.nobody.get("/readyz"), 503)
     assert "closed" in command("user", "add", "ann", "--role", "viewer", database_url=store[0]).refusal()
     assert back_up("--final", "second").result()["events"] == len(desk.get("audit")["items"])
 

@@ -36,6 +36,19 @@ def test_the_workflow_goes_from_prices_to_a_verified_log(tmp_path, home):
     assert re.fullmatch(r"There is no evidence.*\nserving\napproved\nfilled\nThe log is whole.*\n", done.stdout)
 
 
+def test_the_auditors_and_the_operators_examples_verify_a_live_log_and_a_restored_one(tmp_path, home):
+    program("curl", "curl")
+    home.mkdir()
+    users = staffed(f"sqlite:///{home}/trimtab.db")
+    with serving("serve") as (_, started):
+        variables = {"URL": started["url"], "TOKEN": users["viewer"]["token"], "no_proxy": "127.0.0.1"}
+        variables |= {"PATH": f"{Path(TRIMTAB).parent}:{os.environ['PATH']}"}
+        script = ["bash", "-ec", example("log.md", "bash") + example("operations.md", "bash")]
+        done = subprocess.run(script, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"as they were signed.*is restored.\nThe log is whole", done.stdout, re.DOTALL)
+
+
 def test_the_notebook_example_prints_a_verdict(tmp_path):
     random_walks(220).to_csv(tmp_path / "prices.csv")
     done = subprocess.run(
