@@ -89,6 +89,19 @@ def test_a_checkpoint_that_cannot_be_trusted_is_fitted_again(desk, database, att
     assert attempt(job, 1) > first
 
 
+@on_sqlite
+def test_backtests_sweeps_and_cards_resume_too(desk, attempt):
+    portfolio = desk.open(random_walks(300))
+    sweep = ok(desk.submit(portfolio, kind="sweep", options={"updates": [5]}))
+    job = desk.get("jobs", parent_id=sweep["id"])["items"][0]
+    for kind in ("backtest", "sweep", "card"):
+        assert job["kind"] == kind
+        assert attempt(job, 1) < attempt(job, 1)
+        if kind != "card":
+            attempt(job)
+            job = sweep if kind == "backtest" else desk.get("jobs", parent_id=sweep["id"])["items"][0]
+
+
 def test_a_stale_worker_saves_no_checkpoint(desk, database, attempt, monkeypatch):
     job, claim = ok(desk.submit(desk.open(random_walks(220)), **QUICK)), jobs.claim
 
