@@ -12,7 +12,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 pytest.register_assert_rewrite("tests.desk", "tests.policies")
-pytest_plugins = ["tests.service", "tests.browser"]
+pytest_plugins = ["tests.service", "tests.browser", "tests.calls"]
 
 
 @pytest.fixture(autouse=True)
