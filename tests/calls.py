@@ -65,7 +65,7 @@ class Scene:
 
     def __init__(self, desk, work, config, database, call, caller):
         self.desk, self.work, self.database, self.call, self.caller = desk, work, database, call, caller
-        self.hook_url = f"{config.webhook_targets[0]}{uuid4().hex}"
+        self.hook_url = "".join([*map(str, config.webhook_targets), uuid4().hex])
         self.last_word = call.path.rsplit("/", 1)[1]
 
     @property

@@ -1,14 +1,9 @@
 """Every route against every role, and none. A new route fails here until it has a rule."""
 
-import re
-
 import pytest
-from fastapi.routing import iter_route_contexts
 
 from tests.calls import calls, notifying
-from tests.desk import ok
 from tests.roles import ANYONE, PUBLIC, RULES, starred
-from trimtab.main import create_app
 
 NOT_READY = {"GET /v1/models/*/card", "GET /v1/models/*/card.html"}
 """A card takes minutes to make, so those who may read it are told that there is none."""

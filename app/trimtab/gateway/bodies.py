@@ -1,7 +1,9 @@
 """Refuses bodies that are too large or too deep. Starlette's own limit answers in plain text, and ignores the type."""
 
 import json
+import re
 from collections import Counter
+from itertools import chain
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -16,6 +18,8 @@ from trimtab.gateway.callers import credential_of
 
 ORDINARY_MEGABYTES = 4
 DEEPEST = 32
+HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
+"""JSON can spell it, and no database can store it."""
 
 
 class BodyLimit:
@@ -64,20 +68,23 @@ def check_json(text: bytearray) -> None:
     """Malformed JSON passes: the route says where it goes wrong."""
     too_deep = HTTPException(422, f"the JSON is nested more than {DEEPEST} deep")
     try:
-        level = [json.loads(text, object_pairs_hook=_values)]
+        level = [json.loads(text, object_pairs_hook=_flattened)]
     except RecursionError:
         raise too_deep from None
     except ValueError:
         return
-    for _ in range(DEEPEST):
-        level = [inner for outer in level if isinstance(outer, list) for inner in outer]
-    if any(isinstance(value, list) for value in level):
-        raise too_deep
+    for _ in range(DEEPEST + 1):
+        if any(isinstance(value, str) and HALF_A_CHARACTER.search(value) for value in level):
+            raise HTTPException(422, "the JSON holds half of a surrogate pair, which is no character")
+        if not (lists := [value for value in level if isinstance(value, list)]):
+            return
+        level = list(chain.from_iterable(lists))
+    raise too_deep
 
 
-def _values(pairs: list[tuple[str, Any]]) -> list[Any]:
-    """Of two quantities for one symbol, a parser would silently keep the last."""
+def _flattened(pairs: list[tuple[str, Any]]) -> list[Any]:
+    """An object as a list. Of two quantities for one symbol, a parser would silently keep the last."""
     if len(dict(pairs)) < len(pairs):
         ((twice, _),) = Counter(key for key, _ in pairs).most_common(1)
         raise HTTPException(422, f"the JSON gives {twice!r:.80} twice in one object")
-    return [value for _, value in pairs]
+    return list(chain.from_iterable(pairs))

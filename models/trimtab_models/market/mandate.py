@@ -42,7 +42,7 @@ class Mandate(BaseModel):
     min_weight: Weight = Field(0, description="The least in every asset.")
     bounds: dict[str, Bounds] = Field({}, description="Symbols whose range differs from those two.")
     groups: dict[str, Group] = Field({}, max_length=500, description="Sectors, regions or any label, by name.")
-    max_assets: int | None = Field(None, ge=1, strict=True, description="The most assets held.")
+    max_assets: int | None = Field(None, ge=1, lt=2**63, strict=True, description="The most assets held.")
     ucits: bool = Field(False, strict=True, description="At most 10% in an asset, and 40% in those over 5%.")
     min_cash: Weight = Field(0, lt=1, description="The least in cash.")
     max_cash: Weight = Field(1, description="The most in cash, give or take a lot.")
