@@ -22,6 +22,11 @@ MOST_POINTS, MOST_BARS = 800, 40
 PERCENT = {"tickformat": ".1~%", "hoverformat": ".1%"}
 
 
+def as_label(text: str) -> str:
+    """Plotly would show `&quot;` as it is written."""
+    return escape(text, quote=False)
+
+
 def equity(curves: Curves) -> Figure:
     """On a log scale."""
     rows = _ends(curves)
@@ -55,7 +60,7 @@ def weights(holdings: Holdings) -> Figure:
     layers += [("(others)", holdings.others, GREY), ("(cash)", holdings.cash, "#e5e7eb")]
     dates = [day.isoformat() for day in holdings.dates]
     areas = [
-        {"x": dates, "y": values, "name": escape(name), "stackgroup": "all", "fillcolor": colour}
+        {"x": dates, "y": values, "name": as_label(name), "stackgroup": "all", "fillcolor": colour}
         | {"line": {"width": 0, "color": colour}}
         for name, values, colour in layers
         if any(values)
@@ -66,7 +71,7 @@ def weights(holdings: Holdings) -> Figure:
 
 def mean_weights(holdings: Holdings) -> Figure:
     assets = holdings.assets[:MOST_BARS]
-    names = [escape(each.symbol) for each in assets]
+    names = [as_label(each.symbol) for each in assets]
     spreads = {"type": "bar", "name": "9 dates in 10", "x": names, "base": _short([each.low for each in assets])}
     spreads |= {"y": _short([each.high - each.low for each in assets]), "marker": {"color": "#bfdbfe"}}  # type: ignore[dict-item]
     means = {"mode": "markers", "name": "Mean", "x": names, "y": _short([each.mean for each in assets])}
@@ -111,7 +116,7 @@ def _lines(curves: Curves, values: Iterable[Any]) -> list[Figure]:
     dates, colours = [curves.dates[row].isoformat() for row in _ends(curves)], cycle(OTHERS)
     lines: list[Figure] = []
     for place, (name, each) in enumerate(zip(curves.values, values, strict=False)):
-        line: Figure = {"x": dates, "y": _short(each), "name": escape(name), "mode": "lines", "legendrank": place}
+        line: Figure = {"x": dates, "y": _short(each), "name": as_label(name), "mode": "lines", "legendrank": place}
         if place == 0:
             line |= {"line": OWN_LINE}
         elif name == "equal-weight":
