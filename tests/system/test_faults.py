@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event, Thread
 
@@ -17,12 +18,14 @@ from tests.servers import wait_for
 from tests.stack import Stack
 from trimtab import pulse, sweeper
 from trimtab.audit import service as audit
+from trimtab.datasets import service as datasets
 from trimtab.db import Database, take_turn
 from trimtab_workers import endings
 from trimtab_workers.embedded import supervised
 
 on_postgres = pytest.mark.parametrize("store", ["postgres"], indirect=True)
 on_sqlite = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+WAITING = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
 LONG = {"options": {"updates": 50_000}}
 
 
@@ -44,6 +47,40 @@ def test_a_slow_holder_keeps_its_lock_and_whoever_waits_for_it_goes_on_waiting(c
     waiter.join()
     other.engine.dispose()
     assert waited
+
+
+@on_postgres
+def test_new_prices_wait_only_for_the_decisions_that_came_before_them(desk, database):
+    prices = random_walks(30)
+    dataset = ok(desk.upload(prices.iloc[:-1]))["id"]
+
+    def waiting(count):
+        with database.read() as session:
+            return session.scalar(text(WAITING)) == count
+
+    def latest():
+        with database.write() as session:
+            return datasets.hold_latest(session, dataset)
+
+    with ThreadPoolExecutor() as pool, database.write() as session:
+        datasets.hold_latest(session, dataset)
+        upload = pool.submit(desk.upload, prices, dataset)
+        wait_for(lambda: waiting(1), "upload in the queue")
+        later = pool.submit(latest)
+        wait_for(lambda: later.done() or waiting(2), "second reader")
+    assert (upload.result().status_code, later.result()) == (201, 2)
+
+
+@on_sqlite
+def test_memory_does_not_grow_with_each_days_prices(store, monkeypatch, request):
+    monkeypatch.setattr(sweeper, "chores", lambda *_: {})
+    desk = request.getfixturevalue("desk")
+    prices = random_walks(30)
+    portfolio = desk.open(prices.iloc[:24])
+    for rows in range(25, 31):
+        ok(desk.upload(prices.iloc[:rows], portfolio["dataset_id"]))
+        ok(desk.propose(portfolio))
+    assert {number for dataset, number, _ in list(datasets._PANELS) if dataset == portfolio["dataset_id"]} == {6, 7}
 
 
 @on_postgres

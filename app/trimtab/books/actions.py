@@ -171,7 +171,7 @@ def _scene(database: Database, user: User, dataset_id: str, symbol: str, request
         require_role(user, Role.MANAGER, Role.RISK_OFFICER)
         take_turn(session, portfolios.opening_lock(dataset_id))
         holders = [each for each in session.scalars(every.with_for_update(key_share=True)) if symbol in each.symbols]
-        dataset = fetch(session, Dataset, dataset_id, lock=True)
+        dataset = datasets.lock(session, dataset_id)
         version = datasets.version_of(session, dataset.id, dataset.version)
         if symbol not in version.assets:
             raise InputError(f"the dataset has no prices for {symbol}")

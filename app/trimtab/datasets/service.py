@@ -15,7 +15,7 @@ from trimtab.audit import service as audit
 from trimtab.datasets import chunks
 from trimtab.datasets.schemas import DatasetView, VersionView
 from trimtab.datasets.tables import Dataset, DatasetVersion
-from trimtab.db import fetch
+from trimtab.db import fetch, take_turn
 from trimtab.errors import UnavailableError
 from trimtab_models.errors import InputError, listed
 from trimtab_models.prices.actions import Action, Rename, Suspicion, mended, suspicions, unsettled
@@ -46,7 +46,7 @@ def create_dataset(session: Session, *, actor: str, name: str, prices: Reading) 
 
 def append_prices(session: Session, *, actor: str, dataset_id: str, prices: Reading, restate: bool = False) -> Dataset:
     """Make a new version that also holds these prices."""
-    dataset = fetch(session, Dataset, dataset_id, lock=True)
+    dataset = lock(session, dataset_id)
     previous = version_of(session, dataset.id, dataset.version)
     stored = panel_of(session, previous)
     earlier = actions_of(session, previous)
@@ -102,7 +102,7 @@ def append_signals(
     max_ages: Sequence[str],
 ) -> Dataset:
     """Make a new version that also holds these observations."""
-    dataset = fetch(session, Dataset, dataset_id, lock=True)
+    dataset = lock(session, dataset_id)
     previous = version_of(session, dataset.id, dataset.version)
     stored = panel_of(session, previous)
     added = signal_additions(stored.signals, signals.observations, lags, max_ages)
@@ -139,10 +139,16 @@ def suspected_splits(session: Session) -> list[tuple[Dataset, Suspicion]]:
     return [(dataset, each) for dataset, actions in found.items() for each in unsettled(actions)]
 
 
+def lock(session: Session, dataset_id: str) -> Dataset:
+    """To make a new version. A row's lock would not do: readers pass a waiting writer, for as long as they overlap."""
+    take_turn(session, f"dataset {fetch(session, Dataset, dataset_id).id}")
+    return fetch(session, Dataset, dataset_id, lock=True)
+
+
 def hold_latest(session: Session, dataset_id: str) -> int:
     """The number of the latest version, which stays the latest until the transaction ends."""
-    number = select(Dataset.version).filter_by(id=dataset_id).with_for_update(read=True)
-    return session.execute(number).scalar_one()
+    take_turn(session, f"dataset {dataset_id}", shared=True)
+    return session.execute(select(Dataset.version).filter_by(id=dataset_id)).scalar_one()
 
 
 def _cells(panel: Panel) -> int:
@@ -151,11 +157,22 @@ def _cells(panel: Panel) -> int:
     return panel.close.size + sum(signal.values.size + panel.close.size for signal in per_asset) // 3
 
 
-_PANELS: LRUCache[object, Panel] = LRUCache(CACHED_CELLS, getsizeof=_cells)
+_PANELS: LRUCache[tuple[str, int, object], Panel] = LRUCache(CACHED_CELLS, getsizeof=_cells)
 _PANELS_LOCK = Lock()
 
 
-@cached(_PANELS, key=lambda _, version, symbols=None, outside=(): (version.digest, symbols, outside), lock=_PANELS_LOCK)
+def _key(version: DatasetVersion, symbols: object = None, outside: object = ()) -> tuple[str, int, object]:
+    return version.dataset_id, version.version, (version.digest, symbols, outside)
+
+
+def _forget_older(version: DatasetVersion) -> None:
+    """Each day's prices are a new copy of all the history, so only the last two versions stay in memory."""
+    with _PANELS_LOCK:
+        for key in [key for key in _PANELS if key[0] == version.dataset_id and key[1] < version.version - 1]:
+            del _PANELS[key]
+
+
+@cached(_PANELS, key=lambda _, *given, **named: _key(*given, **named), lock=_PANELS_LOCK)
 def panel_of(
     session: Session, version: DatasetVersion, symbols: tuple[str, ...] | None = None, outside: tuple[str, ...] = ()
 ) -> Panel:
@@ -168,6 +185,7 @@ def panel_of(
     if symbols:
         whole = panel_of(session, version)
         return whole if symbols == whole.symbols else whole.select(symbols)
+    _forget_older(version)
     return load(session, version)
 
 
@@ -234,5 +252,6 @@ def _add_version(
     # The next request need not put it together again from every chunk.
     if _cells(panel) <= CACHED_CELLS:
         with _PANELS_LOCK:
-            _PANELS[version.digest, None, ()] = panel
+            _PANELS[_key(version)] = panel
+    _forget_older(version)
     return VersionView.model_validate(version)
