@@ -18,9 +18,12 @@ from tests.servers import TRIMTAB
 from tests.service import served
 from trimtab import schema
 from trimtab.audit import keys
+from trimtab.auth import sessions
+from trimtab.auth.service import authenticate
 from trimtab.backup import archive, saving
 from trimtab.columns import Base
 from trimtab.db import Database
+from trimtab.errors import UnauthenticatedError
 from trimtab.notifications import outbox
 from trimtab.settings import Settings
 
@@ -73,6 +76,10 @@ def is_empty(settings):
         return not inspect(database.engine).get_table_names() and not Settings(**settings).keys_folder.exists()
 
 
+def restore(target):
+    return command("restore", "--keep-accounts", "backup", **target)
+
+
 def resume(desk):
     (halt,) = (halt for halt in desk.get("halts")["items"] if not halt["resumed_at"])
     assert "restored from a backup" in halt["reason"]
@@ -92,7 +99,7 @@ def test_a_restored_desk_has_every_row_verifies_replays_and_goes_on(desk, databa
     assert (saved["keys"], Path("backup").stat().st_mode & 0o777) == (["audit.pem", "other"], 0o600)
     assert desk.get("audit", action="log.backed_up")["items"][0]["data"]["checksum"] == saved["checksum"]
 
-    assert command("restore", "backup", **target).result()["events"] == saved["events"] + 2
+    assert restore(target).result()["events"] == saved["events"] + 2
     with opened(target) as restored:
         after = rows_of(restored)
     assert after | {"halts": after["halts"][:-1], "audit_events": after["audit_events"][:-2]} == before
@@ -118,7 +125,7 @@ def test_what_traded_after_the_backup_cannot_trade_again(desk, back_up, target):
     ok(desk.fill(approved))
     ok(desk.fill(ok(desk.decide(pending))))
 
-    assert command("restore", "backup", **target).result()["withheld"] == [approved["id"]]
+    assert restore(target).result()["withheld"] == [approved["id"]]
     with desk_at(target, desk.users) as again:
         resume(again)
         assert "lapsed" in refusal(again.decide(pending), 409)
@@ -127,6 +134,34 @@ def test_what_traded_after_the_backup_cannot_trade_again(desk, back_up, target):
         assert "broker" in refusal(again.decide(approved, "cancel"), 409)
         ok(again.fill(approved))
         assert again.book(first) == desk.book(first)
+
+
+def test_nothing_that_may_have_been_revoked_since_the_backup_lets_anyone_in(desk, database, back_up, target):
+    def sign_in(database, user):
+        return sessions.sign_in(database, name=user["name"], password=user["password"], address="here").session
+
+    cookie = sign_in(database, desk.users["officer"])
+    ok(desk.post("deputies", by=desk.officer, deputy="viewer", days=5))
+    service = ok(desk.admin.post("/v1/users", json={"name": "nightly", "roles": ["manager"], "service": True}))
+    ok(desk.admin.post("/v1/users/both/disable"))
+    back_up().result()
+
+    shut_out = command("restore", "backup", **target).result()["shut_out"]
+    assert shut_out == ["admin", "manager", "nightly", "officer", "second", "viewer"]
+    for name in ("officer", "both"):
+        assert "reset them" in command("user", "enable", name, **target).refusal()
+    command("user", "enable", "nightly", **target).result()
+    users = {name: command("user", "reset", name, **target).result() for name in ("officer", "viewer")}
+    with opened(target) as restored, desk_at(target, users) as again:
+        for old in (service, *desk.users.values()):
+            refusal(again.client(old["token"]).get("/v1/me"), 401)
+        for old in desk.users.values():
+            with pytest.raises(UnauthenticatedError):
+                sign_in(restored, old)
+        with pytest.raises(UnauthenticatedError):
+            authenticate(restored, cookie, "session")
+        assert ok(again.viewer.get("/v1/me"))["roles"] == ["viewer"]
+        assert authenticate(restored, sign_in(restored, users["officer"]), "session").name == "officer"
 
 
 def test_a_restored_outbox_announces_the_halt_and_nothing_older(database, store, back_up, target, monkeypatch):
@@ -140,7 +175,7 @@ def test_a_restored_outbox_announces_the_halt_and_nothing_older(database, store,
             patch.setattr(outbox, "fill", lambda database: None)
             desk.approved(desk.open())
             back_up().result()
-        command("restore", "backup", **target).result()
+        restore(target).result()
         receiver.calls.clear()
         with desk_at(target | allowed, store[1]) as again:
             assert receiver.wait(1)[0].notice["type"] == "halt"
@@ -160,7 +195,7 @@ def test_a_backup_is_of_one_moment_and_holds_up_nobody(desk, database, config, b
 
     monkeypatch.setattr(saving, "_records", interrupted)
     back_up().result()
-    command("restore", "backup", **target).result()
+    restore(target).result()
     with desk_at(target, desk.users) as again:
         assert (desk.state(proposal), again.state(proposal)) == ("filled", "approved")
         assert again.book(portfolio) == (Decimal(100_000), {})
@@ -179,7 +214,7 @@ def test_a_move_to_postgres_closes_the_embedded_database_even_while_it_is_served
     assert back_up("--final", "second").result()["events"] == len(desk.get("audit")["items"])
 
     target["home"] = home
-    command("restore", "backup", **target).result()
+    restore(target).result()
     with desk_at(target, desk.users) as moved:
         assert ok(moved.officer.post(f"/v1/proposals/{proposal['id']}/replay"))["matches"]
         resume(moved)

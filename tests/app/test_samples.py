@@ -67,7 +67,7 @@ def test_a_database_opens_whole_replays_and_goes_on(request, sample, expected, h
         unpack(sample / "trimtab.db.gz", home / "trimtab.db")
         command("migrate").result()
     else:
-        command("restore", sample / "backup.gz", **settings).result()
+        command("restore", "--keep-accounts", sample / "backup.gz", **settings).result()
     database = Database(Settings(**settings).database())
     assert reading.verify(database).fault is None
     assert "".join(reading.export(database)).startswith(unpack(sample / "audit.jsonl.gz", tmp_path / "log").read_text())

@@ -111,6 +111,8 @@ def disable_user(session: Session, *, actor: str, name: str) -> User:
 def enable_user(session: Session, *, actor: str, name: str) -> User:
     """Let them sign in again. Their tokens stay revoked."""
     user = lock(session, name)
+    if user.kind == "local" and not user.password_hash:
+        raise ConflictError(f"{name} has had no password since the database was restored: reset them instead")
     user.active = True
     audit.record(session, actor, "user.enabled", name)
     return user

@@ -15,7 +15,7 @@ from trimtab import schema
 from trimtab.audit import service as audit
 from trimtab.backup import archive
 from trimtab.backup.files import new_private_file
-from trimtab.backup.standstill import bring_to_standstill
+from trimtab.backup.standstill import bring_to_standstill, shut_everyone_out
 from trimtab.db import Database
 from trimtab.settings import Settings
 from trimtab_models.errors import InputError
@@ -29,9 +29,11 @@ class Restored:
     halt_id: str
     withheld: list[str]
     """The approved proposals whose orders can no longer be released."""
+    shut_out: list[str]
+    """The accounts that were active, and now wait for the operator."""
 
 
-def restore(database: Database, settings: Settings, source: IO[bytes], *, actor: str) -> Restored:
+def restore(database: Database, settings: Settings, source: IO[bytes], *, actor: str, keep_accounts: bool) -> Restored:
     """A backup by an earlier release is loaded into the schema of its day, and then upgraded."""
     lines = archive.read(source)
     with database.write() as session:
@@ -50,10 +52,12 @@ def restore(database: Database, settings: Settings, source: IO[bytes], *, actor:
             raise
         _advance_sequences(connection, tables)
         schema.upgrade(connection)
-        audit.record(session, actor, audit.RESTORED, "log", taken_at=header.taken_at, revision=header.revision)
+        facts = {"taken_at": header.taken_at, "revision": header.revision, "keep_accounts": keep_accounts}
+        audit.record(session, actor, audit.RESTORED, "log", **facts)
+        shut_out = [] if keep_accounts else shut_everyone_out(session, actor=actor)
         halt_id, withheld = bring_to_standstill(session, actor=actor, taken_at=header.taken_at)
         _place_keys(settings.keys_folder, header.keys)
-    return Restored(header.taken_at, halt_id, withheld)
+    return Restored(header.taken_at, halt_id, withheld, shut_out)
 
 
 def _load(connection: Connection, tables: MetaData, lines: Iterator[bytes]) -> None:

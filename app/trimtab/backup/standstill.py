@@ -1,4 +1,4 @@
-"""Keeps a restored database from trading twice. It cannot know what was done after its backup was taken."""
+"""Keeps a restored database from trading twice or letting anyone back in. It cannot know what followed its backup."""
 
 from datetime import datetime
 
@@ -8,6 +8,8 @@ from sqlalchemy.orm import Session
 from trimtab import clock
 from trimtab.audit import service as audit
 from trimtab.audit.tables import Event
+from trimtab.auth.service import disable_user
+from trimtab.auth.tables import User
 from trimtab.halts import service as halts
 from trimtab.halts.tables import Halt
 from trimtab.notifications import outbox
@@ -21,7 +23,7 @@ def bring_to_standstill(session: Session, *, actor: str, taken_at: datetime) -> 
     _drop_old_news(session, actor)
     reason = (
         f"The database was restored from a backup of {taken_at:%Y-%m-%d %H:%M} UTC, and knows of nothing since. "
-        "Check open orders, holdings, mandates and users against the broker's and your own records before resuming."
+        "Check open orders, holdings, mandates and models against the broker's and your own records before resuming."
     )
     halt = Halt(
         id=clock.new_id("halt"), number=halts.latest_number(session) + 1, reason=reason, halted_by=actor, halted_at=now
@@ -34,6 +36,15 @@ def bring_to_standstill(session: Session, *, actor: str, taken_at: datetime) -> 
         # They may be with the broker: fills are still taken, and cancelling needs the broker's confirmation.
         proposal.expires_at, proposal.released_at = min(proposal.expires_at, now), proposal.released_at or now
     return halt.id, [proposal.id for proposal in approved]
+
+
+def shut_everyone_out(session: Session, *, actor: str) -> list[str]:
+    """Any account, password, token or deputy's term may have been ended since. Gives those who were active."""
+    active = list(session.scalars(select(User.name).where(User.active).order_by(User.name)))
+    for name in active:
+        disable_user(session, actor=actor, name=name)
+    session.execute(update(User).values(password_hash=""))
+    return active
 
 
 def _drop_old_news(session: Session, actor: str) -> None:

@@ -51,9 +51,13 @@ def backup(
 
 @app.command()
 def restore(
-    file: Annotated[Path, typer.Argument(help="A backup, or - for standard input.")], as_json: AsJson = False
+    file: Annotated[Path, typer.Argument(help="A backup, or - for standard input.")],
+    keep_accounts: Annotated[
+        bool, typer.Option("--keep-accounts", help="For a move: no account, password or token has changed since.")
+    ] = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Load a backup into an empty database of either kind, verify its log, and halt trading."""
+    """Load a backup into an empty database of either kind, verify its log, halt trading and shut everyone out."""
     from trimtab.audit import reading
     from trimtab.backup import restoring
     from trimtab.db import Database
@@ -61,15 +65,20 @@ def restore(
 
     with nullcontext(sys.stdin.buffer) if file == STREAM else file.open("rb") as source:
         database = Database((settings := Settings()).database())
-        restored = restoring.restore(database, settings, source, actor=OPERATOR)
+        restored = restoring.restore(database, settings, source, actor=OPERATOR, keep_accounts=keep_accounts)
     found = reading.verify(database)
     bad = found.events + 1 if found.fault else None
+    shut_out = (
+        f"These accounts are disabled, and their passwords and tokens erased: {', '.join(restored.shut_out)}. "
+        "Let in those who still belong with trimtab user reset, or trimtab user enable if they use single sign-on."
+    )
     emit(
         as_json,
         asdict(restored) | {"whole": not bad, "events": found.events, "first_bad_entry": bad, "fault": found.fault},
         f"The backup of {restored.taken_at:%Y-%m-%d %H:%M} UTC is restored.",
         f"Entry {bad} of its log is bad: {found.fault}." if bad else f"The log is whole: {found.events} entries.",
         "Trading is halted until a risk officer resumes it.",
+        *([shut_out] if restored.shut_out else []),
         *(f"The orders of {each} are withheld: ask the broker what became of them." for each in restored.withheld),
     )
     raise typer.Exit(1 if bad else 0)
