@@ -278,6 +278,21 @@ def test_secrets_are_shown_once_and_removal_ends_deliveries(desk, receiver, data
         assert session.get(Subscription, hook["id"]).secret is None
 
 
+def test_the_database_alone_cannot_sign_and_a_message_waits_for_the_right_key(desk, database, config, receiver):
+    hook, key = add(desk, receiver), config.keys_folder / "webhooks.key"
+    with database.read() as session:
+        assert hook["secret"].removeprefix("whsec_") not in str(session.execute(select(Subscription.__table__)).all())
+    right = key.read_bytes()
+    key.unlink()
+    ok(desk.admin.post(f"/v1/webhooks/{hook['id']}/test"))
+    (failed,) = deliveries(desk, "failed")
+    assert ("another webhooks.key" in failed["error"], receiver.calls) == (True, [])
+    key.write_bytes(right)
+    ok(desk.admin.post(f"/v1/deliveries/{failed['id']}/retry"))
+    (call,) = receiver.wait(1)
+    assert Webhook(hook["secret"]).verify(call.body, call.headers)["type"] == "test"
+
+
 def test_a_halt_is_announced_even_if_the_signing_key_is_lost(database, config, receiver):
     keys.adopt(database, config)
     config.signing_key_file.unlink()

@@ -68,14 +68,18 @@ def replace(database: Database, settings: Settings, *, actor: str, reason: str) 
     return key
 
 
-def _create(path: Path) -> Ed25519PrivateKey:
+def create_once(path: Path, content: bytes) -> None:
     """A link appears whole and never replaces a file, so processes that race all end up reading one key."""
     for folder in (path.parent.parent, path.parent):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    key = Ed25519PrivateKey.generate()
-    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     with NamedTemporaryFile(dir=path.parent, prefix=".", buffering=0) as draft, suppress(FileExistsError):
-        draft.write(pem)
+        draft.write(content)
         os.fsync(draft.fileno())
         os.link(draft.name, path)
+
+
+def _create(path: Path) -> Ed25519PrivateKey:
+    key = Ed25519PrivateKey.generate()
+    pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    create_once(path, pem)
     return key

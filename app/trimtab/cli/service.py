@@ -127,6 +127,7 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     from trimtab import logs
     from trimtab.audit import keys
     from trimtab.main import create_app
+    from trimtab.notifications import sealing
     from trimtab.settings import Settings
     from trimtab_workers.embedded import supervised
 
@@ -137,6 +138,7 @@ def run_server(database: "Database", listener: socket.socket, announce: Callable
     settings = Settings()
     logs.configure(settings)
     keys.adopt(database, settings)
+    sealing.sealer(settings)
     config = uvicorn.Config(
         create_app(settings, database),
         log_config=None,

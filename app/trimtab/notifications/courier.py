@@ -17,7 +17,7 @@ import httpx
 from trimtab.audit import signing
 from trimtab.db import Database, fetch
 from trimtab.errors import ServiceError, UnavailableError
-from trimtab.notifications import mail, outbox, webhooks
+from trimtab.notifications import mail, outbox, sealing, webhooks
 from trimtab.notifications.notices import notice_of
 from trimtab.notifications.tables import Delivery, Subscription
 from trimtab.problems import DATABASE_DOWN
@@ -91,7 +91,7 @@ class Courier:
                 notice.checkpoint = signing.checkpoint(session, settings)
             except UnavailableError as error:
                 log.error("a webhook goes out with no checkpoint: %s", error)
-        secret = to.secret or ""
+        secret = sealing.unseal(settings, to.secret or "")
         return partial(webhooks.send, settings, url=to.target, secret=secret, message_id=delivery.id, notice=notice)
 
     def _send(self, attempt: Attempt, send: Callable[[], None]) -> None:

@@ -15,7 +15,7 @@ from trimtab.auth.service import require_role
 from trimtab.auth.tables import User
 from trimtab.db import Database, fetch, shared_time
 from trimtab.errors import ConflictError, NotFoundError
-from trimtab.notifications import mail, outbox, webhooks
+from trimtab.notifications import mail, outbox, sealing, webhooks
 from trimtab.notifications.schemas import (
     EVENTS,
     AddedWebhook,
@@ -42,10 +42,11 @@ def add_webhook(database: Database, settings: Settings, *, user: User, request: 
         outbox.lock(session)
         if same := session.scalar(WEBHOOKS.filter_by(target=str(request.url))):
             raise ConflictError(f"webhook {same.id} already has this URL: remove it first")
-        webhook = Subscription(id=clock.new_id("hook"), secret=secret, created_by=user.name, created_at=clock.now())
+        sealed = sealing.seal(settings, secret)
+        webhook = Subscription(id=clock.new_id("hook"), secret=sealed, created_by=user.name, created_at=clock.now())
         _subscribe(session, webhook, str(request.url), list(request.events))
         audit.record(session, user.name, "webhook.added", webhook.id, origin=origin, events=request.events)
-        return AddedWebhook.model_validate(webhook)
+        return AddedWebhook(secret=secret, **dict(WebhookView.model_validate(webhook)))
 
 
 def list_webhooks(database: Database, *, user: User, paging: Paging) -> Page[WebhookView]:

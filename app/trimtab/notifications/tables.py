@@ -24,6 +24,7 @@ class Subscription(Base):
     target: Mapped[str]
     """The URL or the address."""
     secret: Mapped[str | None]
+    """Sealed."""
     events: Mapped[list[str]] = mapped_column(Json(list[str]))
     seen: Mapped[int] = mapped_column(BigInteger)
     """The log's entries up to this one have been put in the outbox, or came before the subscription."""
