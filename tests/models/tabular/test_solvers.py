@@ -1,34 +1,16 @@
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 import pytest
 from scipy.stats import norm
 
+from tests.cliff import CLIFF, DEPOSIT, HOLD, WITHDRAW
 from trimtab_models.errors import InputError
 from trimtab_models.tabular.exact import evaluate, policy_iteration, soft_iteration, value_iteration
 from trimtab_models.tabular.learning import g_learning, monte_carlo, q_learning, sarsa
 from trimtab_models.tabular.problem import Problem, soft_maximum
 from trimtab_models.tabular.sampling import Sampler, Sampling
 
-HOLD, DEPOSIT, WITHDRAW = range(3)
-
-
-def financial_cliff():
-    """Dixon, Halperin and Bilokon (2020). The state is 4 * time + balance."""
-    transitions, rewards = np.zeros((44, 3, 44)), np.zeros((44, 3))
-    for time, balance, action in product(range(11), range(4), range(3)):
-        state, new = 4 * time + balance, np.clip(balance + (0, 1, -1)[action], 0, 3)
-        if time == 10:
-            rewards[state, action] = -10 if new else 10
-        elif new:
-            rewards[state, action], transitions[state, action, 4 * time + 4 + new] = -(action != HOLD), 1
-        else:
-            rewards[state, action] = -100
-    return Problem.of(transitions, rewards, np.eye(44)[0])
-
-
-CLIFF = financial_cliff()
 LOOP = Problem.of(np.ones((1, 2, 1)), np.array([[1.0, 2.0]]), np.ones(1), 0.5)
 
 
