@@ -1,4 +1,4 @@
-from trimtab.cli import audit, backup, demo, desk, frontier, research, service, users
+from trimtab.cli import audit, backup, demo, desk, frontier, plan, research, service, users
 from trimtab.cli.output import Commands
 
 app = Commands(
@@ -10,5 +10,6 @@ app = Commands(
 )
 for part in (research, frontier, demo, service, desk, backup):
     app.add_typer(part.app)
+app.add_typer(plan.app, name="plan")
 app.add_typer(users.app, name="user")
 app.add_typer(audit.app, name="audit")

@@ -141,8 +141,11 @@ class Plan(NamedTuple):
         return Paths(holdings, trades)
 
 
-def solve(planner: Planner, goal: Goal) -> Plan:
-    """The best plan. A trade's value is G = x'Qxx x + u'Qux x + u'Quu u + x'Qx + u'Qu + Q0."""
+def solve(planner: Planner, goal: Goal, final_worth: float = 0.0) -> Plan:
+    """The best plan, when each unit of money that is left at the end is worth `final_worth`.
+
+    A trade's value is G = x'Qxx x + u'Qux x + u'Quu u + x'Qx + u'Qu + Q0.
+    """
     outlook, prior, beta, discount = planner.outlook, planner.prior, planner.beta, planner.discount
     periods, assets = outlook.returns.shape
     miss, own = goal.miss_penalty, goal.own_share * goal.growth
@@ -152,7 +155,7 @@ def solve(planner: Planner, goal: Goal) -> Plan:
     prior_0 = prior.offset @ prior_pull + np.linalg.slogdet(prior.covariance)[1]
 
     offset, (feedback, covariance) = np.empty((periods, assets)), np.empty((2, periods, assets, assets))
-    value = FreeEnergy(np.zeros((assets, assets)), np.zeros(assets), 0.0)
+    value = FreeEnergy(np.zeros((assets, assets)), np.full(assets, final_worth), 0.0)
     for t in reversed(range(periods)):
         growth, fixed = 1 + outlook.returns[t], (1 - goal.own_share) * outlook.benchmark[t]
         # The terms in x + u, the money at work.
