@@ -7,6 +7,7 @@ import pytest
 
 from tests.desk import PAPER, at_once, ok, refusal
 from tests.markets import table
+from trimtab.auth.service import reset_user
 
 FLAT = table(A=[100] * 3, B=[50] * 3, C=[20] * 3, D=[10] * 3)
 FREE = {"cost_bps": 0}
@@ -108,6 +109,15 @@ def test_one_officer_racing_counts_once_and_a_first_approval_does_not_outlive_it
     assert ok(amend(desk, proposal, desk.both, A=0.2))["endorsed_by"] is None
 
 
+def test_a_first_approval_does_not_outlive_the_credentials_that_gave_it(desk, operator):
+    proposal = ok(desk.propose(desk.open(FLAT, mandate=PAPER | {"two_officers_above": 0})))
+    ok(desk.decide(proposal))
+    fresh = desk.client(operator(reset_user, name="officer").token)
+    again = ok(desk.decide(proposal, by=desk.second))
+    assert (again["state"], again["endorsed_by"]) == ("pending", "second")
+    assert ok(desk.decide(proposal, by=fresh))["state"] == "approved"
+
+
 def test_an_officer_cannot_lift_the_second_approval_and_then_approve_alone(desk):
     portfolio = desk.open(FLAT, mandate=PAPER | {"two_officers_above": 1000})
     first = ok(desk.decide(ok(desk.decide(ok(desk.propose(portfolio)))), by=desk.second))
@@ -118,6 +128,15 @@ def test_an_officer_cannot_lift_the_second_approval_and_then_approve_alone(desk)
     assert "officer lifted the rule" in refusal(desk.decide(proposal), 403)
     ok(desk.decide(ok(desk.decide(proposal, by=desk.second)), "cancel"))
     assert desk.approved(portfolio)["state"] == "approved"
+
+
+def test_nor_can_they_for_the_first_rebalance_which_is_often_the_largest(desk):
+    portfolio = desk.open(FLAT, mandate=PAPER | {"two_officers_above": 1000})
+    ok(desk.decide(ok(desk.propose(portfolio))))
+    ok(change_mandate(desk, portfolio, desk.officer, two_officers_above=None))
+    proposal = ok(desk.propose(portfolio))
+    assert "officer lifted the rule" in refusal(desk.decide(proposal), 403)
+    assert ok(desk.decide(proposal, by=desk.second))["state"] == "approved"
 
 
 def test_the_first_approval_ratifies_the_mandate_and_says_so(desk):

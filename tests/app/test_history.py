@@ -4,9 +4,13 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from zipfile import ZipFile
 
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
 from tests.browser import MARKUP
 from tests.desk import ok, refusal
 from tests.markets import random_walks, table
+from trimtab.audit import keys
+from trimtab.audit.checkpoints import Receipt
 
 
 def test_a_trade_is_found_by_portfolio_symbol_and_any_of_its_days(desk, set_time):
@@ -66,7 +70,21 @@ def test_a_pack_holds_the_whole_decision_as_the_log_has_it(desk, work):
     }
     assert told <= {json.loads(line)["action"] for line in lines}
     assert json.loads(files["checkpoint.json"])["size"] >= json.loads(lines[-1])["seq"]
+    receipt = Receipt.model_validate_json(files["receipt.json"])
+    assert receipt.checkpoint.is_signed_by(load_pem_public_key(desk.get("audit/key")["pem"].encode()))
+    approval = json.loads(receipt.lines[-1])
+    assert (approval["hash"], approval["data"]["digest"]) == (receipt.checkpoint.head, proposal["digest"])
     summary = files["summary.html"]
     assert ("Approved by second" in summary, "Less of A." in summary, MARKUP in summary) == (True, True, False)
     assert "is not ready" in summary
+    assert "What it amends comes from the model" in summary
     assert desk.events(proposal)[-1]["data"]["digest"] == sha256(answer.content).hexdigest()
+
+
+def test_a_pack_is_still_made_without_the_signing_key_and_says_so(desk, database, config):
+    keys.adopt(database, config)
+    proposal = desk.approved(desk.open())
+    config.signing_key_file.unlink()
+    with ZipFile(io.BytesIO(desk.viewer.get(f"/v1/proposals/{proposal['id']}/pack.zip").content)) as archive:
+        assert "checkpoint.json" not in archive.namelist()
+        assert "signing key" in archive.read("summary.html").decode()

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import service as audit
+from trimtab.audit.tables import Event
 from trimtab.auth import deputies, throttle, tokens
 from trimtab.auth.locking import lock
 from trimtab.auth.roles import GUARDED, Role
@@ -79,7 +80,10 @@ def hands(session: Session, name: str, as_officer: datetime | None = None) -> se
 
 def approval_stands(session: Session, name: str, at: datetime) -> bool:
     """An account that has been shut out since may have been in the wrong hands, and so may its deputy's power."""
-    return all(fetch(session, User, each).active for each in {name} | deputies.officers_of(session, name, at))
+    names = {name} | deputies.officers_of(session, name, at)
+    shut = Event.subject.in_(names) & Event.action.in_(("user.disabled", "user.reset")) & (Event.time >= at)
+    since = session.scalar(select(Event.seq).where(shut).limit(1))
+    return not since and all(fetch(session, User, each).active for each in names)
 
 
 def add_user(

@@ -54,7 +54,12 @@ def pack(database: Database, settings: Settings, *, actor: str, proposal_id: str
                 lacking.append(str(error))
         entries = _entries(session, [each.id for each in chain], model, portfolio)
         files["log.jsonl"] = "".join(f"{entry.line}\n" for entry in entries)
-        files["checkpoint.json"] = signing.checkpoint(session, settings).model_dump_json()
+        if receipt := signing.receipt(session, settings, proposal_id):
+            files["receipt.json"] = receipt.model_dump_json()
+        try:
+            files["checkpoint.json"] = signing.checkpoint(session, settings).model_dump_json()
+        except ServiceError as error:
+            lacking.append(str(error))
         files["summary.html"] = TEMPLATES.get_template("summary.html").render(
             p=view,
             portfolio=portfolio,

@@ -82,7 +82,7 @@ def change_mandate(database: Database, *, user: User, portfolio_id: str, change:
 
 def ratify(session: Session, portfolio: Portfolio, officer: str, proposal_id: str) -> None:
     """For a locked portfolio, whose first proposal is being approved."""
-    portfolio.ratified_version, portfolio.ratified_by = portfolio.mandate_version, officer
+    portfolio.ratified_by = officer
     facts = {"version": portfolio.mandate_version, "mandate": mandate_of(session, portfolio)}
     audit.record(session, officer, "mandate.ratified", portfolio.id, proposal_id=proposal_id, **facts)
 

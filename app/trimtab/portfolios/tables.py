@@ -25,9 +25,8 @@ class Portfolio(Base):
     terms: Mapped[Terms] = mapped_column(Json(Terms))
     holdings_version: Mapped[int]
     mandate_version: Mapped[int]
-    ratified_version: Mapped[int | None]
-    """The mandate under which its first proposal was approved. Until then, no officer need have seen its limits."""
     ratified_by: Mapped[str | None]
+    """Who approved its first proposal. Until then, no officer need have seen its limits."""
 
 
 class Versioned:

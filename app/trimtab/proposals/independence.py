@@ -11,7 +11,7 @@ from trimtab.auth.service import hands, require_second_person
 from trimtab.auth.tables import User
 from trimtab.db import fetch
 from trimtab.errors import ForbiddenError
-from trimtab.portfolios.tables import MandateVersion, Portfolio
+from trimtab.portfolios.tables import MandateVersion
 from trimtab.proposals.schemas import Content
 from trimtab.proposals.tables import APPROVED, Proposal
 
@@ -55,7 +55,6 @@ def _involved(
         authors = hands(session, rules.created_by, rules.created_at)
         return any(name and authors.isdisjoint(hands(session, name, at)) for name, at in session.execute(since).all())
 
-    ratified = fetch(session, Portfolio, proposal.portfolio_id).ratified_version
     versions = select(MandateVersion).filter_by(portfolio_id=proposal.portfolio_id).order_by(MandateVersion.version)
     for before, rules in pairwise(session.scalars(versions).all()):
         author = rules.created_by
@@ -68,6 +67,5 @@ def _involved(
             )
         was, now = (content.is_above(each.mandate.two_officers_above) for each in (before, rules))
         needs_one = not content.is_above(content.mandate.two_officers_above)
-        in_force = ratified is not None and before.version >= ratified
-        if was and not now and needs_one and in_force and not approved_under(rules, by_another=True):
+        if was and not now and needs_one and not approved_under(rules, by_another=True):
             yield author, rules.created_at, f"{author} lifted the rule by which it would need two officers"

@@ -43,7 +43,6 @@ def upgrade() -> None:
     )
     op.create_index("ix_order_lines_proposal_id", "order_lines", ["proposal_id"])
     op.create_index("ix_order_lines_folded_id", "order_lines", ["folded", "id"])
-    op.add_column("portfolios", sa.Column("ratified_version", sa.Integer()))
     op.add_column("portfolios", sa.Column("ratified_by", sa.Text()))
     for column in (
         sa.Column("as_of", sa.Date(), nullable=False, server_default="1970-01-01"),
@@ -58,8 +57,8 @@ def upgrade() -> None:
 
     op.execute(f"UPDATE proposals SET ratified = true WHERE id IN ({FIRST_APPROVED})")
     op.execute(
-        "UPDATE portfolios SET (ratified_version, ratified_by) = "
-        "(SELECT mandate_version, decided_by FROM proposals WHERE ratified AND portfolio_id = portfolios.id)"
+        "UPDATE portfolios SET ratified_by = "
+        "(SELECT decided_by FROM proposals WHERE ratified AND portfolio_id = portfolios.id)"
     )
     _index_proposals(op.get_bind(), lines)
 

@@ -42,7 +42,7 @@ def amended(target: Mapping[str, float], pins: Mapping[str, float], book: Book, 
     programme = replace(free, least=np.where(pinned, wanted, free.least), most=np.where(pinned, wanted, free.most))
     found = limits.towards(programme, choose_assets(programme, limits.mandate)[1], size)
     if missed := [symbols[column] for column in np.flatnonzero(pinned & (np.abs(found - wanted) > NEAR))]:
-        raise InputError(f"weights: the mandate's limits on holdings or trades do not let {some(missed)} get there")
+        raise InputError(f"weights: the limits on turnover, orders or holdings do not let {some(missed)} get there")
     # A portfolio in breach may need several rebalances, so the first target need not be within the limits either.
     before, after = (
         free.breach(each) + discrete_breach(each, free, limits.mandate)

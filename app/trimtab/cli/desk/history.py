@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from trimtab.cli.desk.calling import OnePortfolio, Proposal, chosen_portfolio, connected, new_file, portfolio_names
+from trimtab.cli.desk.proposals import source_of
 from trimtab.cli.desk.showing import columns, inert
 from trimtab.cli.options import ISO
 from trimtab.cli.output import AsJson, emit
@@ -38,7 +39,7 @@ def why(
     for trade in found:
         made = trade.proposal
         about = (made.as_of, names[made.portfolio_id] + " (paper)" * made.paper)
-        decision = (made.id, made.state, made.source, made.decided_by, made.reason)
+        decision = (made.id, made.state, source_of(made), made.decided_by, made.reason)
         rows.append((*about, trade.side, trade.symbol, trade.quantity, trade.filled, *decision))
     header = "Closes of|Portfolio|Side|Symbol|>Quantity|>Filled|Proposal|State|Source|Decided by|Reason"
     lines = [*columns(header, rows, "No trade matches."), *["There are more: raise --limit."] * more]

@@ -43,7 +43,7 @@ def queue(portfolio: OnePortfolio = None, as_json: AsJson = False) -> None:
         found = [*reversed(pending), *client.proposals.list(portfolio_id=key, state="approved")]
         names = portfolio_names(client)
     rows = [
-        (x.id, names[x.portfolio_id] + " (paper)" * x.paper, state_of(x), _source_of(x), x.requested_by, x.expires_at)
+        (x.id, names[x.portfolio_id] + " (paper)" * x.paper, state_of(x), source_of(x), x.requested_by, x.expires_at)
         for x in found
     ]
     show(as_json, found, *columns("Proposal|Portfolio|State|Source|By|Expires", rows, "Nothing is waiting."))
@@ -123,7 +123,7 @@ def show_state(proposal: "ProposalView", as_json: bool, *more: str) -> None:
     show(as_json, proposal, f"Proposal {proposal.id} is {state_of(proposal)}.", *more)
 
 
-def _source_of(proposal: "ProposalSummary") -> str:
+def source_of(proposal: "ProposalSummary") -> str:
     source = f"fallback ({proposal.fallback_cause})" if proposal.fallback_cause else "model"
     return source + ", amended" * bool(proposal.amends)
 
@@ -137,7 +137,7 @@ def _show(client: "Client", seen: "ProposalView", as_json: bool) -> None:
         "Portfolio": client.portfolios.get(seen.portfolio_id).name,
         "Paper": "These orders are not for trading." * seen.paper,
         "State": state_of(seen),
-        "Source": f"{_source_of(seen)} {seen.fallback_detail or seen.model_id or ''}",
+        "Source": f"{source_of(seen)} {seen.fallback_detail or seen.model_id or ''}",
         "Requested": f"by {seen.requested_by} ({seen.trigger}), on the closes of {seen.as_of}",
         "Amends": seen.amends and f"{seen.amends}: {seen.amendment_reason}",
         "Decided": seen.reason and f"{seen.decided_by or 'Trimtab'}: {seen.reason}",
