@@ -49,3 +49,7 @@ RULES = spelt_out(
         /v1/deliveries/*/retry /v1/tokens/*/revoke /v1/deputies/*/end""",
     }
 )
+OPEN_PAGES = {
+    *("GET /docs", "GET /openapi.json", "GET /static", "GET /static/plotly.min.js"),
+    *("GET /sign-in", "POST /sign-in", "GET /sign-in/sso", "GET /sign-in/sso/callback"),
+}

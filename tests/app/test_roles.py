@@ -1,9 +1,11 @@
 """Every route against every role, and none. A new route fails here until it has a rule."""
 
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from tests.calls import calls, notifying
-from tests.roles import ANYONE, PUBLIC, RULES, starred
+from tests.roles import ANYONE, OPEN_PAGES, PUBLIC, RULES, starred
+from trimtab.main import create_app
 
 NOT_READY = {"GET /v1/models/*/card", "GET /v1/models/*/card.html"}
 """A card takes minutes to make, so those who may read it are told that there is none."""
@@ -34,3 +36,16 @@ def test_every_call_is_done_for_its_roles_and_refused_to_all_others(desk, scene)
             if not right:
                 wrong.append(f"{call} by {caller}: {answer.status_code} {answer.text:.200}")
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_any_other_route_is_stated_to_be_open_or_sends_strangers_to_sign_in(desk, config, database):
+    """The pages' own roles are tested with the pages. An API token opens none of them."""
+    routes = iter_route_contexts(create_app(config, database).routes)
+    served = {f"{method} {route.path}" for route in routes for method in (route.methods or {"GET"}) - {"HEAD"}}
+    others = set(map(starred, served)) - set(RULES)
+    assert others > OPEN_PAGES
+    for method, path in map(str.split, others - OPEN_PAGES):
+        for client in (desk.nobody, desk.admin):
+            answer = client.request(method, path.replace("*", "1"))
+            assert answer.headers.get("location", "").startswith("/sign-in?"), (method, path)
