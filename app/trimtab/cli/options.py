@@ -118,8 +118,8 @@ class Trading:
         given = {
             name: value for name in ("cost_bps", "rebalance", "delay") if (value := getattr(self, name)) is not None
         }
-        terms = Terms.model_validate(Terms.model_validate_json(_json_in(self.terms)).model_dump() | given)
-        mandate = Mandate.model_validate_json(_json_in(self.mandate))
+        terms = Terms.model_validate(Terms.model_validate_json(json_in(self.terms)).model_dump() | given)
+        mandate = Mandate.model_validate_json(json_in(self.mandate))
         if self.groups:
             mandate, notes = with_groups(mandate, File.open(self.groups), panel.symbols, Hints())
             typer.echo("".join(f"{note}\n" for note in notes), err=True, nl=False)
@@ -131,5 +131,5 @@ class Trading:
         return Training(terms, mandate, learner.seed, learner.device, self.capital, options)
 
 
-def _json_in(path: Path | None) -> str:
+def json_in(path: Path | None) -> str:
     return path.read_text("utf-8-sig", "replace") if path else "{}"
