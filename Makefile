@@ -37,6 +37,7 @@ bench: install
 	$(VENV)/python benchmarks/risk.py
 	$(VENV)/python benchmarks/tracking.py
 	$(VENV)/python -m benchmarks.audit
+	$(VENV)/python -m benchmarks.preferences
 
 peers: install
 	$(VENV)/python -m pip install --constraint constraints.txt --editable '.[bench]'

@@ -1,4 +1,4 @@
-from trimtab.cli import audit, backup, demo, desk, frontier, plan, research, service, users
+from trimtab.cli import audit, backup, demo, desk, frontier, plan, profile, research, service, users
 from trimtab.cli.output import Commands
 
 app = Commands(
@@ -8,7 +8,7 @@ app = Commands(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (research, frontier, demo, service, desk, backup):
+for part in (research, frontier, profile, demo, service, desk, backup):
     app.add_typer(part.app)
 app.add_typer(plan.app, name="plan")
 app.add_typer(users.app, name="user")
