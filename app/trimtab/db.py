@@ -12,6 +12,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, create_engine, event, func, select
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from trimtab import clock
@@ -23,6 +24,24 @@ Row = TypeVar("Row", bound=Base)
 
 # WAL is reported to corrupt, rarely, under concurrent writers before this release.
 SAFE_WAL = sqlite3.sqlite_version_info >= (3, 51, 3)
+
+
+class _Session(Session):
+    """A column that loads late can fail inside pydantic, which calls that bad input. This raises the true cause."""
+
+    _outage: OperationalError | None = None
+
+    def execute(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().execute(*args, **kwargs)
+        except OperationalError as error:
+            self._outage = error
+            raise
+
+    def __exit__(self, kind: Any, error: Any, trace: Any) -> None:
+        super().__exit__(kind, error, trace)
+        if self._outage and isinstance(error, ValueError):
+            raise self._outage
 
 
 class Database:
@@ -48,12 +67,12 @@ class Database:
 
     def read(self) -> Session:
         """A session to use in a `with` block, which changes nothing."""
-        return Session(self.engine)
+        return _Session(self.engine)
 
     @contextmanager
     def write(self) -> Iterator[Session]:
         """One transaction, committed when the block ends well. Never open another session inside it."""
-        with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
+        with self._turn, _Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
 

@@ -10,7 +10,7 @@ from threading import Event, Thread
 
 import psutil
 import pytest
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from tests.desk import ok, refusal
 from tests.markets import random_walks
@@ -84,6 +84,20 @@ def test_memory_does_not_grow_with_each_days_prices(store, monkeypatch, request)
 
 
 @on_postgres
+@pytest.mark.parametrize("action", ["", "/cancel"])
+def test_an_outage_while_an_answer_is_put_together_is_no_fault_of_the_request(desk, database, action):
+    job = ok(desk.submit(desk.open(), agent="equal-weight"))
+
+    @event.listens_for(database.engine, "before_cursor_execute", retval=True)
+    def cut_off(_, __, statement, parameters, *___):
+        late = statement.startswith("SELECT jobs.result")
+        return ("SELECT pg_terminate_backend(pg_backend_pid())", {}) if late else (statement, parameters)
+
+    answer = desk.manager.request("POST" if action else "GET", f"/v1/jobs/{job['id']}{action}")
+    assert refusal(answer, 503) == "the database is unavailable: try again"
+
+
+@on_postgres
 def test_a_read_only_database_is_not_ready(desk, database):
     ok(desk.nobody.get("/readyz"))
     with database.write() as session:
@@ -106,7 +120,7 @@ def test_a_chore_that_fails_and_one_that_hangs_hold_up_no_other(monkeypatch, con
 
 
 def requeued(desk, job):
-    return [event["data"]["worker_ending"] for event in desk.events(job) if event["action"] == "job.requeued"]
+    return [each["data"]["worker_ending"] for each in desk.events(job) if each["action"] == "job.requeued"]
 
 
 def runner_of(rows):
