@@ -54,7 +54,7 @@ def test_a_fallback_stands_out_and_its_override_must_be_ticked(desk, page):
     expect(page.get_by_label("Reason")).to_have_value(MARKUP)
     page.get_by_label("Override").check()
     page.get_by_role("button", name="Approve").click()
-    expect(page.locator(".reason")).to_have_text(MARKUP)
+    expect(page.locator(".decision .reason")).to_have_text(MARKUP)
     for path in (page.url, "/", "/proposals", "/log"):
         page.goto(path)
         expect(page.locator("img")).to_have_count(0)

@@ -30,7 +30,7 @@ def test_an_officer_reads_a_sweeps_card_takes_it_away_and_compares_it(desk, work
     expect(page.locator(".chart.js-plotly-plot")).to_have_count(7)
     expect(page.locator("#holdings .legendtext").filter(has_text=MARKUP)).to_have_count(1)
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download the model card").click()
+        page.get_by_role("button", name="Download the model card").click()
     download.value.save_as(tmp_path / "card.html")
 
     page.get_by_role("link", name="Compare with the model in service").click()

@@ -26,13 +26,13 @@ def test_an_officer_goes_from_the_queue_to_a_trip_resets_it_and_changes_the_limi
     for part in ("#rejections", "#suspects"):
         expect(page.locator(part)).to_contain_text(MARKUP)
 
-    page.locator("#reset-reason").fill("A bad feed.")
+    page.locator("#breakers > form").get_by_label("Reason").fill("A bad feed.")
     page.get_by_role("button", name="Reset").click()
     expect(page.locator("#tripped")).to_have_count(0)
     page.get_by_text("Change the limits").click()
     page.get_by_label("Drawdown").fill("12.5")
     page.get_by_label("Lag").fill("")
-    page.locator("#limits-reason").fill("Agreed.")
+    page.locator("#limit-reason").fill("Agreed.")
     page.get_by_role("button", name="Save").click()
     expect(page.locator("#breakers tbody")).to_contain_text("off")
     seen = desk.get(f"portfolios/{portfolio['id']}/breakers")
@@ -47,12 +47,13 @@ def test_an_officer_confirms_a_split_from_a_blocked_proposal_and_sees_slippage(d
     expect(page.locator(".banner")).to_contain_text(f"blocks trading: {MARKUP}")
     page.goto(f"/proposals/{ok(desk.propose(portfolio))['id']}")
     page.get_by_role("link", name="Settle the split").click()
-    page.get_by_label("Reason").fill("The company's notice.")
+    form = page.locator(".suspected > form")
+    form.get_by_label("Reason").fill("The company's notice.")
     for new, old in ((1, 3), (3, 1)):
-        page.get_by_label("new shares").fill(str(new))
-        page.get_by_label("for every").fill(str(old))
+        form.get_by_label("New shares", exact=True).fill(str(new))
+        form.get_by_label("For every").fill(str(old))
         page.get_by_role("button", name="Confirm").click()
-        expect(page.locator(".banner")).to_contain_text("held 100, and now holds 300" if new > old else "does not fit")
+        expect(page.locator("[role=status], [role=alert]")).to_contain_text("held 100, and now holds 300" if new > old else "does not fit")
 
     proposal = desk.approved(portfolio)
     order = proposal["orders"][0]

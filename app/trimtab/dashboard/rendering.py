@@ -4,35 +4,31 @@ from collections.abc import Callable, Coroutine
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from pydantic import ValidationError
 
-from trimtab.dashboard.visitor import csrf_token, secret_of
-from trimtab.errors import ConflictError, ForbiddenError, UnauthenticatedError
+from trimtab.dashboard.visitor import cookie, csrf_token, keep, secret_of
+from trimtab.errors import UnauthenticatedError
 from trimtab.problems import EXPECTED, problem_of
 from trimtab_models.evidence import report
 
-REFUSALS = (ValidationError, ForbiddenError, ConflictError)
-"""What a form can meet that is best shown on its own page, with what was typed kept."""
-
-HEADERS = {
-    # Plotly writes inline styles. No page runs an inline script.
-    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
-    "frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
+NEWS = "trimtab_news"
+"""The cookie that carries an action's outcome to the next page."""
+MOST_INPUTS = 50_000
+"""A table of fills has seven inputs for each order."""
 
 
 def price(amount: Decimal) -> str:
     """Two decimals, or as many as show five digits of a small price."""
     return f"{amount:,.{max(2, 4 - amount.adjusted()) if amount < 10 else 2}f}"
+
+
+def quantity(amount: Decimal) -> str:
+    return f"{amount.normalize():,f}"
 
 
 def moment(time: datetime) -> str:
@@ -54,7 +50,7 @@ TEMPLATES.filters.update(
     money="{:,.2f}".format,
     percent="{:z.2%}".format,
     change="{:+z.2%}".format,
-    quantity=lambda amount: f"{amount.normalize():,f}",
+    quantity=quantity,
     words=lambda code: code.replace("_", " "),
     price=price,
     moment=moment,
@@ -62,13 +58,15 @@ TEMPLATES.filters.update(
 )
 
 
-def render(request: Request, template: str, error: Exception | None = None, **context: Any) -> HTMLResponse:
+def render(request: Request, template: str, error: Exception | None = None, **context: Any) -> Response:
     """A page. With an error, it shows the cause at the top and has the error's status."""
     problem = problem_of(error) if error else None
     shared = {"user": getattr(request.state, "user", None), "csrf": csrf_token(secret_of(request)), "problem": problem}
     shared |= {"path": request.url.path, "halts": getattr(request.state, "halts", [])}
+    shared |= {"news": unquote(cookie(request, NEWS)), "posted": None}
     page = TEMPLATES.get_template(template).render(shared | context)
-    return HTMLResponse(page, problem.status if problem else 200, HEADERS)
+    response = HTMLResponse(page, problem.status if problem else 200)
+    return keep(request, response, "", NEWS) if shared["news"] else response
 
 
 def redirect(path: str) -> RedirectResponse:
@@ -81,6 +79,7 @@ class PageRoute(APIRoute):
 
         async def handle(request: Request) -> Response:
             try:
+                await request.form(max_fields=MOST_INPUTS)
                 return await handler(request)
             except UnauthenticatedError:
                 return redirect("/sign-in?" + urlencode({"next": request.url.path}))

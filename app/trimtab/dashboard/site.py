@@ -1,10 +1,14 @@
 """Adds the pages and their static files to the application."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from trimtab.dashboard import halts, lists, model, portfolio, proposal, sign_in, splits
+from trimtab.dashboard import pages as folder
+from trimtab.dashboard import screens, sign_in
 from trimtab.dashboard.rendering import pages, render
 from trimtab_models.evidence import report
 
@@ -22,15 +26,9 @@ def plotly_script() -> Response:
 
 
 def install(app: FastAPI) -> None:
-    for each in (
-        router,
-        sign_in.router,
-        lists.router,
-        portfolio.router,
-        proposal.router,
-        model.router,
-        halts.router,
-        splits.router,
-    ):
+    # Importing a module registers its screens.
+    for module in iter_modules(folder.__path__):
+        import_module(f"{folder.__name__}.{module.name}")
+    for each in (router, sign_in.router, screens.router):
         app.include_router(each)
     app.mount("/static", StaticFiles(directory=report.STATIC, packages=[("trimtab.dashboard", "static")]))

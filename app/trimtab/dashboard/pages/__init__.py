@@ -1,0 +1,1 @@
+"""A module for each of the dashboard's pages, or for a list and its items."""
