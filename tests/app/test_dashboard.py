@@ -2,11 +2,10 @@ import re
 from datetime import timedelta
 from decimal import Decimal
 
-import httpx
 from playwright.sync_api import expect
 from sqlalchemy import update
 
-from tests.browser import MARKUP
+from tests.browser import MARKUP, csrf_on, sign_in
 from tests.desk import PAPER, ok
 from tests.markets import random_walks, table
 from trimtab.portfolios.tables import Holdings
@@ -66,6 +65,7 @@ def test_a_stale_page_cannot_approve_and_a_failed_check_can_only_be_rejected(des
     ok(desk.propose(portfolio))
     decide(page, "Approve")
     expect(page.get_by_role("alert")).to_contain_text("has lapsed. Superseded")
+    expect(page.get_by_role("alert")).to_contain_text("You wrote: Looked at it.")
 
     stale = ok(desk.propose(desk.open(mandate={})))
     page.goto(f"/proposals/{stale['id']}")
@@ -113,16 +113,6 @@ def test_a_replay_says_whether_it_matches_and_what_differs(desk, page, database)
     expect(page.locator("#replay")).to_contain_text("does not match")
     expect(page.locator("#replay tr", has_text="order: A")).to_have_text(re.compile("buy 1000 at 100.*buy 990 at 100"))
     assert desk.actions(proposal).count("proposal.replayed") == 2
-
-
-def csrf_on(client, path):
-    return re.search(r'name="csrf" value="(\w+)"', client.get(path).text)[1]
-
-
-def sign_in(desk, user, **fields):
-    client = httpx.Client(base_url=desk.url, trust_env=False)
-    form = {"name": user, "password": desk.users[user]["password"], "csrf": csrf_on(client, "/sign-in")} | fields
-    return client, client.post("/sign-in", data=form)
 
 
 def test_a_form_needs_its_own_sessions_token_and_the_role(desk):

@@ -1,6 +1,7 @@
 """`trimtab serve` and `trimtab demo` as real processes."""
 
 import signal
+from collections import Counter
 
 from tests.desk import Desk, ok
 from tests.markets import random_walks
@@ -46,7 +47,9 @@ def test_the_demo_leaves_a_model_made_proposal_in_its_own_home_and_can_be_run_ag
             desk = Desk(started["url"], {user["name"].removeprefix("demo-"): user for user in started["users"]})
             proposal = desk.get(f"proposals/{started['proposal_id']}")
             assert (proposal["state"], proposal["source"], len(proposal["weights"])) == ("pending", "model", 20)
-            assert len(desk.get("models")["items"]) == 1
+            assert len(desk.get("models")["items"]) == 2
+            made = Counter((each["state"], each["source"]) for each in desk.get("proposals")["items"])
+            assert (made["filled", "model"], made["rejected", "model"], made["pending", "fallback"]) == (11, 1, 1)
             assert ok(desk.decide(proposal))["state"] == "approved"
             ok(desk.decide(proposal, "cancel"))
             server.send_signal(signal.SIGTERM)

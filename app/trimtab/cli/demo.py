@@ -11,7 +11,7 @@ app = typer.Typer()
 
 @app.command()
 def demo(host: Host = "127.0.0.1", port: Port = 8000, as_json: AsJson = False) -> None:
-    """Train on 20 US stocks, leave a proposal waiting, and serve it."""
+    """Train on 20 US stocks, run a desk for six weeks, leave proposals waiting, and serve it."""
     listener, url = listen(host, port)
     # Its own folder, so that its officer never has a say over real portfolios. The worker process reads this too.
     home = os.environ["TRIMTAB_HOME"] = os.environ.get("TRIMTAB_HOME") or "~/.trimtab-demo"
@@ -20,7 +20,7 @@ def demo(host: Host = "127.0.0.1", port: Port = 8000, as_json: AsJson = False) -
     from trimtab.settings import Settings
 
     database = migrated_database()
-    with progress_bar("Training and testing an agent on 20 US stocks") as progress:
+    with progress_bar("Training an agent on 20 US stocks, and running a desk with it") as progress:
         users, proposal_id = set_up(database, Settings(), progress)
     result = {"url": url, "proposal_id": proposal_id, "users": [user.model_dump() for user in users]}
     lines = [

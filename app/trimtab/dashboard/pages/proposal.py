@@ -29,6 +29,8 @@ from trimtab_models.errors import some
 
 log = logging.getLogger(__name__)
 
+MANY = 30
+"""Above so many assets, the largest changes come first."""
 PATIENCE = 3
 """The seconds for which the page waits for the model to explain its trades."""
 
@@ -63,7 +65,9 @@ def proposal(visit: Visit) -> Context:
     session = visit.session
     model = fetch(session, Model, found.model_id) if found.model_id else None
     manifest = model and registry.manifest_of(model)
+    moves = {symbol: -abs(weight - found.current_weights[symbol]) for symbol, weight in found.weights.items()}
     return context | {
+        "by_change": sorted(moves, key=moves.__getitem__) if len(moves) > MANY else None,
         "barred": _why_barred(visit, found) if found.state == "pending" else None,
         "expired": found.expires_at <= clock.now(),
         "limits": limits_of(found.mandate),
