@@ -150,7 +150,7 @@ def test_from_an_upload_to_the_fills(person, page, desk, database, config):
     expect(page.locator("tbody tr")).to_have_count(1)
     person.go("Buy B")
     assert any(name.endswith(".html") for name in ZipFile(person.download("Decision pack")).namelist())
-    person.go("Proposals", "Models", "Jobs", "Halts", "Agents and strategies", "REST API", "Log")
+    person.go("Proposals", "Models", "Jobs", "Halts", "Agents and strategies", "REST API", "Trimtab", "Log")
     person.submit("Search", {"What": "proposal.approved", "From": today, "To": today})
     expect(page.locator("tbody tr")).to_have_count(1)
     page.locator("tbody a").first.click()

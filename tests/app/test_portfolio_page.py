@@ -54,9 +54,7 @@ def test_an_officer_confirms_a_split_from_a_blocked_proposal_and_sees_slippage(d
         form.get_by_label("For every").fill(str(old))
         page.get_by_role("button", name="Confirm").click()
         said = page.locator("[role=status], [role=alert]")
-        expect(said).to_contain_text(
-            "held 100, and now holds 300" if new > old else "does not fit"
-        )
+        expect(said).to_contain_text("held 100, and now holds 300" if new > old else "does not fit")
 
     proposal = desk.approved(portfolio)
     order = proposal["orders"][0]

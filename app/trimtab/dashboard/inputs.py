@@ -20,7 +20,7 @@ from trimtab_models.market.money import plain
 
 Typed = Mapping[str, Sequence[str]]
 
-NUMBER = re.compile(r"-?(\d{1,30}\.?\d{0,30}|\.\d{1,30})")
+NUMBER = re.compile(r"-?(\d{1,30}\.?\d{0,400}|\.\d{1,400})")
 BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
 
 

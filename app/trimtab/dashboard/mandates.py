@@ -33,8 +33,8 @@ MANDATE = (
     Number("mandate.max_order", "Largest order", "In money.", fold=TRADES),
     Number("mandate.lot_size", "Lot size", "Orders are multiples of this quantity.", fold=TRADES),
     Rows("mandate.lot_sizes", "Assets with their own lot", columns=LOT, fold=TRADES),
-    Whole("mandate.max_price_age_days", "Oldest price", "In trading days. By default, 2.", fold=CONTROLS),
-    Whole("mandate.max_reconciliation_age_days", "Oldest reconciliation", "In trading days.", fold=CONTROLS),
+    Whole("mandate.max_price_age_days", "Oldest price, days", "Trading days. By default, 2.", fold=CONTROLS),
+    Whole("mandate.max_reconciliation_age_days", "Oldest reconciliation, days", "Trading days.", fold=CONTROLS),
     Number("mandate.two_officers_above", "Two officers above", "Buys plus sells, in money.", fold=CONTROLS),
 )
 
@@ -52,7 +52,7 @@ def _costs(within: str, fold: str = "") -> tuple[Input, ...]:
 
 TERMS = (
     Choice("terms.rebalance", "Rhythm", "Of training and backtests.", options=RHYTHMS, empty="Weekly", fold=COSTS),
-    Whole("terms.delay", "Delay", "Rows from a decision to its fill.", fold=COSTS),
+    Whole("terms.delay", "Delay, rows", "From a decision to its fill.", fold=COSTS),
     Percent("terms.cash_rate", "Interest on cash", "A year.", fold=COSTS),
     *_costs("terms.", COSTS),
     Rows("terms.overrides", "Assets with their own costs", columns=(SYMBOL, *_costs("")), fold=COSTS),

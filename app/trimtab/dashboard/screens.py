@@ -14,6 +14,7 @@ from pydantic_core import to_json
 from sqlalchemy.orm import Session
 from starlette.datastructures import FormData, ImmutableMultiDict, UploadFile
 
+from trimtab.audit import service as audit
 from trimtab.auth.roles import Role
 from trimtab.auth.service import require_role
 from trimtab.auth.tables import User
@@ -29,7 +30,7 @@ from trimtab_models.errors import InputError
 
 Context = dict[str, Any]
 
-ANYONE: tuple[Role, ...] = ()
+ANYONE = tuple(Role)
 MANAGER, OFFICER, ADMIN = (Role.MANAGER,), (Role.RISK_OFFICER,), (Role.ADMIN,)
 DESK = (*MANAGER, *OFFICER)
 PAGE_SIZE = 50
@@ -101,8 +102,6 @@ class Action(NamedTuple):
     run: Run
     roles: tuple[Role, ...]
     inputs: Sequence[Input]
-    logs_refusals: bool
-    """Its service checks the role, so that a refusal is logged."""
 
 
 @dataclass
@@ -114,20 +113,18 @@ class Screen:
     filters: Sequence[Input] = ()
     actions: dict[str, Action] = field(default_factory=dict)
 
-    def action(self, roles: tuple[Role, ...], *inputs: Input, logs_refusals: bool = False) -> Callable[[Run], Run]:
+    def action(self, roles: tuple[Role, ...], *inputs: Input) -> Callable[[Run], Run]:
         """The function's name is the value of the button that runs it."""
 
         def register(run: Run) -> Run:
             if not self.actions:
                 router.add_api_route(self.path, self._post, methods=["POST"])
-            self.actions[run.__name__] = Action(run, roles, inputs, logs_refusals)
+            self.actions[run.__name__] = Action(run, roles, inputs)
             return run
 
         return register
 
     def _visit(self, request: Request, user: User, database: Database, settings: Settings) -> Visit:
-        if self.roles:
-            require_role(user, *self.roles)
         filter = Form("filter", self.filters, _typed(request.query_params))
         return Visit(request, user, database, settings, filter, ExitStack())
 
@@ -142,7 +139,8 @@ class Screen:
         files = [file for file in sent.getlist("files") if isinstance(file, UploadFile) and file.filename]
         outcome: Done | Response | Context = {}
         with form.keeping_refusals(), visit.stack:
-            if action.roles and not action.logs_refusals:
+            subject = quote(request.path_params.get("id", self.path))[:200]
+            with audit.refusals(database, user.name, f"{self.show.__name__}.refused", subject, tried=name):
                 require_role(user, *action.roles)
             outcome = action.run(Post(**vars(visit), form=form, files=files))
         if isinstance(outcome, Done):
@@ -150,8 +148,10 @@ class Screen:
         return outcome if isinstance(outcome, Response) else self._render(visit, form, outcome)
 
     def _render(self, visit: Visit, posted: Form | None = None, outcome: Context | None = None) -> Response:
+        require_role(visit.user, *self.roles)
+
         def may(name: str) -> bool:
-            return not (roles := self.actions[name].roles) or any(role in visit.user.roles for role in roles)
+            return any(role in visit.user.roles for role in self.actions[name].roles)
 
         def form(name: str, values: Mapping[str, Any] = {}, item: str = "", **options: Mapping[str, str]) -> Form:
             """For a template. If it is the one that was posted, it holds what was typed in place of `values`."""

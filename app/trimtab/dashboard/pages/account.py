@@ -20,7 +20,7 @@ KINDS: dict[str, str] = {kind: kind.capitalize() for kind in EVENTS}
 def account(visit: Visit) -> Context:
     user, database, every = visit.user, visit.database, Paging(limit=1000)
     context = {
-        "tokens": routes.list_tokens(user, database, every).items,
+        "tokens": [x for x in routes.list_tokens(user, database, every).items if user.name in (x.user_name, x.holder)],
         "deputies": routes.list_deputies(user, database, every, in_force=True).items,
         "email": notifications.get_email(user, database, visit.settings),
     }
@@ -54,7 +54,6 @@ def change_password(post: Post) -> Done:
     Choice("deputy", "Deputy", required=True),
     Whole("days", "For how many days", "At most 60.", required=True),
     REASON,
-    logs_refusals=True,
 )
 def name_deputy(post: Post) -> Done:
     named = routes.name_deputy(post.form.body(NewDeputy), post.user, post.database)

@@ -26,13 +26,13 @@ def halts(visit: Visit) -> Context:
     }
 
 
-@halts.action(DESK, Choice("portfolio_id", "What to halt", empty="All portfolios"), REASON, logs_refusals=True)
+@halts.action(DESK, Choice("portfolio_id", "What to halt", empty="All portfolios"), REASON)
 def halt(post: Post) -> Done:
     routes.halt_trading(post.form.body(NewHalt), post.user, post.database)
     return Done("The halt is in force.")
 
 
-@halts.action(OFFICER, REASON, logs_refusals=True)
+@halts.action(OFFICER, REASON)
 def resume(post: Post) -> Done:
     routes.resume_trading(post.item, post.form.body(Reasoned), post.user, post.database)
     return Done("That halt has ended.")

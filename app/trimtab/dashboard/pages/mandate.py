@@ -31,14 +31,14 @@ def mandate(visit: Visit) -> Context:
     }
 
 
-@mandate.action(OFFICER, Hidden("version", "Version", required=True), *mandates.MANDATE, REASON, logs_refusals=True)
+@mandate.action(OFFICER, Hidden("version", "Version", required=True), *mandates.MANDATE, REASON)
 def change(post: Post) -> Done:
     request = post.form.body(MandateChange, mandate=mandates.mandate_in(post.form))
     changed = routes.change_mandate(post.id, request, post.user, post.database)
     return Done(f"The mandate is changed, as version {changed.mandate_version}.")
 
 
-@mandate.action(OFFICER, *files("A table of symbols and their labels"), REASON, logs_refusals=True)
+@mandate.action(OFFICER, *files("A table of symbols and their labels"), REASON)
 def group(post: Post) -> Done:
     changed = routes.change_groups(post.id, post.form.values()["reason"], post.user, upload(post), post.database)
     return Done(" ".join(["The groups are saved.", *changed.notes]))

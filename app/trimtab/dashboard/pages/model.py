@@ -72,25 +72,25 @@ def model(visit: Visit) -> Context:
     }
 
 
-@model.action(OFFICER, REASON, OVERRIDE, logs_refusals=True)
+@model.action(OFFICER, REASON, OVERRIDE)
 def approve(post: Post) -> Done:
     service.approve(post.database, user=post.user, model_id=post.id, approval=post.form.body(ModelApproval))
     return Done("The model is in service.")
 
 
-@model.action(OFFICER, REASON, OVERRIDE, logs_refusals=True)
+@model.action(OFFICER, REASON, OVERRIDE)
 def reject(post: Post) -> Done:
     routes.reject_model(post.id, post.form.body(Reasoned), post.user, post.database)
     return Done("The model is rejected.")
 
 
-@model.action(OFFICER, REASON, logs_refusals=True)
+@model.action(OFFICER, REASON)
 def retire(post: Post) -> Done:
     routes.retire_model(post.id, post.form.body(Reasoned), post.user, post.database)
     return Done("The model is retired.")
 
 
-@model.action(OFFICER, REASON, logs_refusals=True)
+@model.action(OFFICER, REASON)
 def roll_back(post: Post) -> Done:
     routes.roll_back_to_model(post.id, post.form.body(Reasoned), post.user, post.database)
     return Done("The model is back in service.")

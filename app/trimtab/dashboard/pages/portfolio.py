@@ -101,13 +101,13 @@ def schedule(post: Post) -> Done:
     return Done("The schedule is saved.")
 
 
-@portfolio.action(OFFICER, REASON, logs_refusals=True)
+@portfolio.action(OFFICER, REASON)
 def reset(post: Post) -> Done:
     breakers.reset(post.database, user=post.user, trip_id=post.item, reason=post.form.body(Reasoned).reason)
     return Done("The breaker is reset.")
 
 
-@portfolio.action(OFFICER, Percent("max_drawdown", "Drawdown"), Percent("max_lag", "Lag"), REASON, logs_refusals=True)
+@portfolio.action(OFFICER, Percent("max_drawdown", "Drawdown"), Percent("max_lag", "Lag"), REASON)
 def limit(post: Post) -> Done:
     change = post.form.body(LimitChange, **{"max_drawdown": None, "max_lag": None} | post.form.values())
     breakers.change_limits(post.database, user=post.user, portfolio_id=post.id, change=change)

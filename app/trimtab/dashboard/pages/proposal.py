@@ -97,7 +97,7 @@ def proposal_risk(visit: Visit) -> Context:
         return {"risk": None, "p": found}
 
 
-@proposal.action(OFFICER, DIGEST, REASON, OVERRIDE, logs_refusals=True)
+@proposal.action(OFFICER, DIGEST, REASON, OVERRIDE)
 def approve(post: Post) -> Done:
     done = decisions.approve(post.database, user=post.user, proposal_id=post.id, approval=post.form.body(Approval))
     if done.state == "pending":
@@ -105,7 +105,7 @@ def approve(post: Post) -> Done:
     return Done("It is approved" + (", and the mandate is ratified." if done.ratifies_mandate else "."))
 
 
-@proposal.action(OFFICER, DIGEST, REASON, OVERRIDE, logs_refusals=True)
+@proposal.action(OFFICER, DIGEST, REASON, OVERRIDE)
 def reject(post: Post) -> Done:
     routes.reject_proposal(post.id, post.form.body(Rejection), post.user, post.database)
     return Done("It is rejected.")
@@ -115,7 +115,6 @@ def reject(post: Post) -> Done:
     OFFICER,
     REASON,
     Tick("broker_confirmed", "The broker has confirmed that the orders are pulled.", when_asked=True),
-    logs_refusals=True,
 )
 def cancel(post: Post) -> Done:
     routes.cancel_proposal(post.id, post.form.body(Cancellation), post.user, post.database)

@@ -46,19 +46,18 @@ def splits(visit: Visit) -> Context:
     Rows("quantities", "Quantities", "Only where the books already count some of the new shares.", columns=HOLDER),
     REASON,
     Tick("confirmed", "Confirmed: the ratio is right, though the closes fit it badly.", when_asked=True),
-    logs_refusals=True,
 )
 def split(post: Post) -> Done:
     return _done(post, "the split", actions.split(post.database, post.user, post.id, post.form.body(NewSplit)))
 
 
-@splits.action(DESK, SYMBOL, DAY, REASON, logs_refusals=True)
+@splits.action(DESK, SYMBOL, DAY, REASON)
 def dismiss(post: Post) -> Done:
     done = actions.dismiss(post.database, post.user, post.id, post.form.body(Dated))
     return Done(f"{done.action.symbol}: there was no split.")
 
 
-@splits.action(DESK, SYMBOL, Input("to", "New symbol", required=True), REASON, logs_refusals=True)
+@splits.action(DESK, SYMBOL, Input("to", "New symbol", required=True), REASON)
 def rename(post: Post) -> Done:
     return _done(post, "the rename", actions.rename(post.database, post.user, post.id, post.form.body(NewRename)))
 
@@ -69,7 +68,6 @@ def rename(post: Post) -> Done:
     Number("price", "Cash paid for each share", "Zero writes it off.", required=True),
     REASON,
     Tick("confirmed", "Confirmed: the price is right, though it is far from the last close.", when_asked=True),
-    logs_refusals=True,
 )
 def delist(post: Post) -> Done:
     return _done(post, "the delisting", actions.delist(post.database, post.user, post.id, post.form.body(NewDelisting)))
