@@ -38,6 +38,7 @@ bench: install
 	$(VENV)/python benchmarks/tracking.py
 	$(VENV)/python -m benchmarks.audit
 	$(VENV)/python -m benchmarks.preferences
+	$(VENV)/python -m benchmarks.pages
 
 peers: install
 	$(VENV)/python -m pip install --constraint constraints.txt --editable '.[bench]'

@@ -20,6 +20,7 @@ import httpx
 import numpy as np
 
 from benchmarks.markets import market
+from tests.browser import sign_in
 from tests.desk import Desk, ok
 from tests.servers import TRIMTAB
 from tests.stack import Stack
@@ -52,7 +53,7 @@ class Load:
             job = desk.wait(ok(desk.submit(portfolio, options={"updates": 10}, retrain=False)))
             ok(desk.judge(job["model_id"], override=True))
         self.latest = {each["id"]: ok(desk.propose(each)) for each in self.portfolios}
-        self.cookies = signed_in(desk, "officer")
+        self.cookies = sign_in(desk, "officer")[0].cookies
 
     def timed(self, kind: str, send, /, *arguments, **options) -> httpx.Response | None:
         """Gives the answer if it is a success."""
@@ -102,14 +103,6 @@ class Load:
     def research(self) -> None:
         while not self.over.wait(JOB_EVERY):
             self.timed("job", self.stack.desks[0].submit, self.portfolios[0], kind="backtest", agent="equal-weight")
-
-
-def signed_in(desk: Desk, name: str) -> httpx.Cookies:
-    browser = desk.client(None)
-    csrf = browser.get("/sign-in").text.partition('name="csrf" value="')[2].partition('"')[0]
-    form = {"csrf": csrf, "name": name, "password": desk.users[name]["password"]}
-    assert browser.post("/sign-in", data=form).is_redirect
-    return browser.cookies
 
 
 def report(answers: list[tuple[str, int | str, float]], seconds: float, memory: list[float]) -> bool:

@@ -14,7 +14,7 @@ from tests.markets import table
 from trimtab.dashboard import mandates
 from trimtab.dashboard.forms import Form
 from trimtab.dashboard.inputs import Number, Percent, Whole
-from trimtab.dashboard.screens import SCREENS
+from trimtab.dashboard.site import SCREENS
 from trimtab_models.errors import InputError
 from trimtab_models.market.mandate import Mandate
 from trimtab_models.market.terms import Terms

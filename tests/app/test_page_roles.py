@@ -4,7 +4,7 @@ import pytest
 
 from tests.browser import csrf_on, sign_in
 from tests.desk import ok
-from trimtab.dashboard.screens import SCREENS
+from trimtab.dashboard.site import SCREENS
 
 ANYONE = {"viewer", "manager", "officer", "admin"}
 MANAGER, OFFICER, ADMIN, DESK = {"manager"}, {"officer"}, {"admin"}, {"manager", "officer"}

@@ -12,6 +12,11 @@ from trimtab.dashboard import screens, sign_in
 from trimtab.dashboard.rendering import pages, render
 from trimtab_models.evidence import report
 
+# Importing a module registers its screens.
+for module in iter_modules(folder.__path__):
+    import_module(f"{folder.__name__}.{module.name}")
+SCREENS = screens.SCREENS
+
 router = pages()
 
 
@@ -26,9 +31,6 @@ def plotly_script() -> Response:
 
 
 def install(app: FastAPI) -> None:
-    # Importing a module registers its screens.
-    for module in iter_modules(folder.__path__):
-        import_module(f"{folder.__name__}.{module.name}")
     for each in (router, sign_in.router, screens.router):
         app.include_router(each)
     app.mount("/static", StaticFiles(directory=report.STATIC, packages=[("trimtab.dashboard", "static")]))
