@@ -41,6 +41,7 @@ def findings(page):
     page.set_viewport_size({"width": 390, "height": 800})
     expect(page.locator("[data-load], .chart:not(.js-plotly-plot)")).to_have_count(0)
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
+    page.add_style_tag(content=".scroll { background-image: none !important }")  # axe skips text on a gradient
     page.evaluate(axe())
     found = page.evaluate(AUDIT) + ["an image"] * page.locator("img").count()
     page.set_viewport_size({"width": 1280, "height": 800})
