@@ -59,7 +59,7 @@ WIDE = Effort(steps=20, updates=500, batch=64, width=110, learning_rate=5e-3)
 
 def equations() -> bool:
     cases = {
-        "HJB, 2-d": (hjb(2), Effort(steps=200), 0.39982),
+        "HJB, 2-d": (hjb(2), Effort(steps=200, updates=1500, learning_rate=0.03), 0.39982),
         "HJB, 100-d": (hjb(100), WIDE, 4.5901),
         "Allen-Cahn, 100-d": (ALLEN_CAHN, WIDE, 0.0528),
         "Default risk, 100-d": (DEFAULT_RISK, replace(WIDE, steps=40), 57.300),

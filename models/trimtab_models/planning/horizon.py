@@ -25,7 +25,7 @@ from trimtab_models.progress import Progress, silent
 TOLERANCE, LEAST_SHARE, LEAST_GROWTH = 0.01, 0.1, 0.01
 """The solver must come within 1% of the closed form, or of these least figures where that is smaller."""
 POINTS = 41
-EFFORT = deep_bsde.Effort(steps=200, updates=600, batch=64, width=24)
+EFFORT = deep_bsde.Effort(steps=200, updates=600, batch=64, width=24, learning_rate=0.03)
 """Most of the error comes from the length of a step."""
 
 

@@ -18,8 +18,9 @@ from trimtab_models.progress import Progress, silent, steps
 
 PATHS, REACH = 50_000, 3.5
 KNOTS = np.pad(np.linspace(-REACH, REACH, 10), 3, mode="edge")
-"""Of 12 cubic splines, in standard deviations of the log of the value."""
-SHOWN = np.linspace(-2.5, 2.5, 21)
+"""Of 12 cubic splines, over the distance from the floor in standard deviations of what is left of the horizon."""
+SHOWN = np.linspace(-2.5, 2.5, 51)
+"""The values at which the rule is given, in standard deviations of the time so far."""
 CAVEAT = (
     "The cost is paid on top of the portfolio. Volatility is taken as known and constant, with no jumps and no trading "
     "costs, so a crash between two rebalances can break the floor by more than the shortfall."
@@ -89,20 +90,26 @@ def plan_protection(request: ProtectionRequest, progress: Progress = silent) -> 
             np.exp((request.drift - volatility**2 / 2) * step * dt + volatility * (step * dt) ** 0.5 * scores)
         )
 
+    def splines(step: int, values: Array) -> Array:
+        left = request.years - step * dt
+        distances = (np.log(values / floor) + request.rate * left) / (volatility * left**0.5)
+        return np.asarray(BSpline.design_matrix(distances.clip(-REACH, REACH), KNOTS, 3).toarray())
+
     scores = rng.standard_normal(PATHS)
     later = values(request.rebalances, scores)
     owed, variance, rule = (floor - later).clip(min=0), 0.0, []
     for step, _ in steps(range(request.rebalances)[::-1], progress):
         # A Brownian bridge draws each date from the next, so no history is kept.
         scores = (step**0.5 * scores + rng.standard_normal(PATHS)) / (step + 1) ** 0.5
-        now, basis, shown = values(step, scores), _basis(step, scores), SHOWN if step else np.zeros(1)
-        surprise = later / now - np.exp(request.drift * dt)
+        now, shown = values(step, scores), values(step, SHOWN if step else np.zeros(1))
+        basis, surprise = splines(step, now), later - now * np.exp(request.drift * dt)
+        # Far below the floor, where the splines are flat, what is owed still falls as the value rises.
+        means = np.column_stack([basis, basis[:, 0] * now])
         # One regression finds both the mean of what is owed, and how it moves with the portfolio.
-        slopes = _fit(np.hstack([basis, basis * (now * surprise)[:, None]]), owed)[basis.shape[1] :]
+        slopes = _fit(np.hstack([means, basis * surprise[:, None]]), owed)[means.shape[1] :]
         owed = discount * (owed - (basis @ slopes).clip(-1, 0) * (later - now / discount))
-        variance = discount * variance + float(np.mean((owed - basis @ _fit(basis, owed)) ** 2))
-        exposures = 1 + (_basis(step, shown) @ slopes).clip(-1, 0)
-        worth = request.value * values(step, shown)
+        variance = discount * variance + float(np.mean((owed - means @ _fit(means, owed)) ** 2))
+        exposures, worth = 1 + (splines(step, shown) @ slopes).clip(-1, 0), request.value * shown
         rule.append(Exposures(years=step * dt, values=worth.tolist(), exposures=exposures.tolist()))
         later = now
 
@@ -121,13 +128,6 @@ def plan_protection(request: ProtectionRequest, progress: Progress = silent) -> 
         rule=rule[::-1],
         notes=[CAVEAT],
     )
-
-
-def _basis(step: int, scores: Array) -> Array:
-    """(paths, splines). Today all futures are in one state."""
-    if not step:
-        return np.ones((len(scores), 1))
-    return np.asarray(BSpline.design_matrix(scores.clip(-REACH, REACH), KNOTS, 3).toarray())
 
 
 def _fit(columns: Array, target: Array) -> Array:

@@ -25,9 +25,14 @@ def test_the_known_put_is_priced_and_hedged():
 
 def test_later_exposures_are_near_black_and_scholes_and_are_charted():
     plan = plan_for(floor=90)
-    halfway = plan.rule[12]
-    known = norm.cdf((np.log(np.array(halfway.values) / 90) + (0.03 + 0.15**2 / 2) / 2) / (0.15 * 0.5**0.5))
-    assert (halfway.years, *halfway.exposures) == pytest.approx((0.5, *known), abs=0.03)
+    for number, step in enumerate(plan.rule[:-1]):
+        left = 1 - number / 24
+        known = norm.cdf((np.log(np.array(step.values) / 90) + (0.03 + 0.15**2 / 2) * left) / (0.15 * left**0.5))
+        assert (step.years, *step.exposures) == pytest.approx((1 - left, *known), abs=0.03)
+    # Over the last step Black-Scholes is no longer the best hedge, and the slope of the payoff's regression is.
+    growth = np.exp((0.05 - 0.15**2 / 2) / 24 + 0.15 / 24**0.5 * norm.ppf(np.arange(0.5, 1e4) / 1e4))
+    known = [np.polyfit(value * growth, (value * growth).clip(min=90), 1)[0] for value in plan.rule[-1].values]
+    assert plan.rule[-1].exposures == pytest.approx(known, abs=0.03)
     *_, last, today = Figure(figures.exposures(plan)).data
     assert (list(last.y), today.x, today.y) == (plan.rule[-1].exposures, (100,), (plan.exposure,))
 
