@@ -69,7 +69,7 @@ def test_the_guides_go_from_prices_to_a_decision_pack(tmp_path, home, capsys):
     assert [(each["state"], each["source"]) for each in proposals] == [
         (state, "model") for state in ("filled", "lapsed", "rejected")
     ]
-    assert re.search(rf"buy +SPY .*{proposals[0]['id']} +filled +model +second +Within limits\.", printed)
+    assert re.search(rf"buy +SPY .*{proposals[0]['id']} +filled +model, amended +second +Within limits\.", printed)
     assert (portfolio["mandate"]["max_weight"], len(portfolio["positions"])) == (0.25, len(prices.columns))
     assert json.loads((tmp_path / "receipt.json").read_text())["subject"] == proposals[0]["id"]
     assert ZipFile(tmp_path / "pack.zip").testzip() is None
