@@ -19,7 +19,7 @@ def officer() -> bool:
     for rule, whim in [*((rule, 0) for rule in RULES), ("limits", 0.1)]:
         for method in METHODS:
             found = []
-            for rng in map(np.random.default_rng, range(20)):
+            for rng in map(np.random.default_rng, range(100, 120)):
                 learned = learn(*judged(rng, 200, rule, whim), method).learned
                 found.append(auc(learned.score, *judged(rng, 2000, rule, whim)) if learned else 0.5)
             print(f"{rule}, whim {whim}, {method}: AUC {np.mean(found):.3f}, at worst {min(found):.3f}", flush=True)

@@ -44,5 +44,5 @@ def investors(found: Profiles) -> Figure:
             trace[axis] = [each.value for each in estimates]
             trace[f"error_{axis}"] = {"array": [2 * each.standard_error for each in estimates], "thickness": 1}
         traces.append(trace | {"text": [as_label(name) for name in group.investors]})
-    across = {"type": "log", "title": {"text": "Risk aversion"}, "automargin": True}
+    across = {"type": "log", "tickformat": ".3~r", "title": {"text": "Risk aversion"}, "automargin": True}
     return figure(traces, "Growth target a year", PERCENT, xaxis=across, hovermode="closest")

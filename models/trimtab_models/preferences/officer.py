@@ -1,5 +1,6 @@
 """Learns an officer's score from approved and rejected proposals, and tests it on decisions that it was not shown."""
 
+from collections import deque
 from typing import Literal
 
 import numpy as np
@@ -31,12 +32,12 @@ CONCERNS: dict[tuple[Trait, Literal["above", "below"]], str] = {
 }
 FEWEST_DECISIONS, FEWEST_OF_EACH = 30, 10
 FOLDS, MOST_PAIRS = 5, 20_000
-QUANTILES = (0, 0.2, 0.4, 0.55, 0.7, 0.85)
+QUANTILES = (0, 0.2, 0.4, 0.55, 0.7, 0.8, 0.9)
 """Of each trait, counted from its liked end: where a hinge may start."""
 LEAST_SPREAD = 1e-4
-"""A trait that varies by less than a basis point shows nothing."""
-REPEAT = 0.002
-"""A decision is a repeat if no trait is further than this from the last one that went the same way."""
+"""A hinge that varies by less than a basis point shows nothing."""
+REPEAT, MEMORY = 0.002, 50
+"""A decision is a repeat if no trait is further than this from one of the last few that went the same way."""
 RESTRAINT = 10
 """Learning from failure blames every trait that goes with a rejection, guilty or not, so it is given little say."""
 LEVEL = 0.001
@@ -143,21 +144,22 @@ def learn_preferences(request: PreferencesRequest) -> Preferences:
 
 def _without_repeats(decisions: list[Decision]) -> list[Decision]:
     """Asking the same thing again adds no evidence, and would make a whim look like a rule."""
-    kept, last = [], {True: np.array(np.inf), False: np.array(np.inf)}
+    kept, seen = [], {True: deque[list[float]](maxlen=MEMORY), False: deque[list[float]](maxlen=MEMORY)}
     for each in decisions:
-        if np.abs((row := np.array(each.traits.row())) - last[each.approved]).max() > REPEAT:
+        row, earlier = each.traits.row(), seen[each.approved]
+        if not earlier or np.abs(np.array(earlier) - row).max(1).min() > REPEAT:
             kept.append(each)
-            last[each.approved] = row
+            earlier.append(row)
     return kept
 
 
 def _candidates(traits: Array) -> tuple[list[Hinge], Flags]:
-    """Hinges that rise by 1 in a standard deviation, and which of them span their trait's whole range."""
+    """Hinges that each have a standard deviation of 1, and which of them span their trait's whole range."""
     hinges, whole = [], []
     for trait, side in CONCERNS:
         values, sign = traits[:, NAMES.index(trait)], 1 if side == "above" else -1
-        if (spread := values.std()) >= LEAST_SPREAD:
-            for place, level in enumerate(sign * np.unique(np.quantile(sign * values, QUANTILES))):
+        for place, level in enumerate(sign * np.unique(np.quantile(sign * values, QUANTILES))):
+            if (spread := (sign * (values - level)).clip(min=0).std()) >= LEAST_SPREAD:
                 hinges.append(Hinge(trait=trait, side=side, level=level, slope=1 / spread))
                 whole.append(place == 0)
     return hinges, np.array(whole, bool)
@@ -174,7 +176,7 @@ def _folds(rejected: Flags) -> NDArray[np.int64]:
 def _fit(method: Method, parts: Array, whole: Flags, rejected: Flags) -> Array:
     """(hinges,) weights, none negative. The pull towards none fades as decisions add up."""
     bad, good = np.flatnonzero(rejected), np.flatnonzero(~rejected)
-    cost = 0.5 / min(len(bad), len(good))
+    cost = 0.15 / min(len(bad), len(good))
     ridge = cost / 50
     if method == "t-rex":
         count = len(good) * len(bad)

@@ -167,3 +167,15 @@ def test_the_chart_rises_where_the_hidden_limit_is(limits):
     line, point = chart.data[:2]
     assert (line.name, point.x) == ("Turnover", (0.45,))
     assert np.interp(0.5, line.y, line.x) == pytest.approx(0.3, abs=0.05)
+
+
+def test_a_limit_that_is_seldom_broken_alone_is_still_learned(limits):
+    traits, _ = judged(np.random.default_rng(9), 5000)
+    alone = traits[(traits[:, 0] < 0.25) & (traits[:, 2] > 0.3)]
+    assert limits.learned.score.log_odds(alone).sigmoid().mean() > 0.5
+
+
+def test_a_few_proposals_that_take_turns_count_once_each():
+    traits, rejected = judged(np.random.default_rng(0), 100)
+    rows = np.tile([*np.flatnonzero(rejected)[:2], *np.flatnonzero(~rejected)[:2]], 15)
+    assert "2 approved and 2 rejected" in learn(traits[rows], rejected[rows]).summary
