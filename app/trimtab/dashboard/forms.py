@@ -47,7 +47,7 @@ class Form:
             except InputError as mistake:
                 self.mistakes[each.name] = str(mistake)
         if self.mistakes:
-            raise self._refusal()
+            raise self.refusal()
         return values
 
     def body(self, shape: type[Shape], **more: Any) -> Shape:
@@ -65,7 +65,7 @@ class Form:
                     self.mistakes.setdefault(owner.name, owner.explain(error, within, owner.read(self.typed)))
                 else:
                     unplaced.append(error)
-            raise InputError(describe_invalid(unplaced)) if unplaced else self._refusal() from None
+            raise InputError(describe_invalid(unplaced)) if unplaced else self.refusal() from None
 
     @contextmanager
     def keeping_refusals(self) -> Iterator[None]:
@@ -88,6 +88,7 @@ class Form:
         named = self.problem.detail if self.problem else ""
         return any(each.name in self.mistakes or each.name.split(".")[-1] in named for each in inputs)
 
-    def _refusal(self) -> InputError:
+    def refusal(self, **mistakes: str) -> InputError:
+        self.mistakes |= mistakes
         labels = [each.label for each in self.inputs if each.name in self.mistakes]
         return InputError(f"nothing was done. Mend {' and '.join(f'“{label}”' for label in labels)}")

@@ -210,6 +210,10 @@ class Several(Input):
         csv.writer(line := StringIO()).writerows([each] for each in value)
         return ", ".join(line.getvalue().splitlines())
 
+    def explain(self, error: ErrorDetails, within: Sequence[str | int], value: Any) -> str:
+        words = self.each(self.name, self.label).explain(error, (), None)
+        return f"{error['input']}: {words}" if within else words
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rows(Input):
@@ -290,4 +294,6 @@ def any_of(name: str, label: str, codes: Any) -> Choice:
 
 
 REASON = Paragraph("reason", "Reason, for the log", required=True)
+SEEN = Hidden("seen", "What was seen")
+"""For a form that replaces what is stored: that, in words. See `Post.require_seen`."""
 SYMBOL = Input("symbol", "Symbol", required=True)

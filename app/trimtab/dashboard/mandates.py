@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from trimtab.dashboard.forms import Form
 from trimtab.dashboard.inputs import SYMBOL, Choice, Input, Number, Percent, Rows, Several, Tick, Whole
 from trimtab_models.market.mandate import Mandate
+from trimtab_models.market.terms import Terms
 
 RHYTHMS = {"daily": "Daily", "weekly": "Weekly", "monthly": "Monthly"}
 ASSETS, TRADES, CONTROLS, COSTS = "Limits on assets and groups", "Limits on trades", "Controls", "Costs and timing"
@@ -31,7 +32,7 @@ MANDATE = (
     Percent("mandate.no_trade_band", "No-trade band", "An asset this near its target is left.", fold=TRADES),
     Number("mandate.min_order", "Smallest order", "In money.", fold=TRADES),
     Number("mandate.max_order", "Largest order", "In money.", fold=TRADES),
-    Number("mandate.lot_size", "Lot size", "Orders are multiples of this quantity.", fold=TRADES),
+    Number("mandate.lot_size", "Lot size", "Orders are multiples of it. By default, 1.", fold=TRADES),
     Rows("mandate.lot_sizes", "Assets with their own lot", columns=LOT, fold=TRADES),
     Whole("mandate.max_price_age_days", "Oldest price, days", "Trading days. By default, 2.", fold=CONTROLS),
     Whole("mandate.max_reconciliation_age_days", "Oldest reconciliation, days", "Trading days.", fold=CONTROLS),
@@ -41,7 +42,7 @@ MANDATE = (
 
 def _costs(within: str, fold: str = "") -> tuple[Input, ...]:
     return (
-        Number(f"{within}cost_bps", "Commission, bp", fold=fold),
+        Number(f"{within}cost_bps", "Commission, bp", f"By default, {Terms().cost_bps:g}.", fold=fold),
         Number(f"{within}per_share", "Commission a share", fold=fold),
         Number(f"{within}min_commission", "Least commission", fold=fold),
         Number(f"{within}half_spread_bps", "Half spread, bp", fold=fold),
@@ -62,6 +63,8 @@ TERMS = (
 def mandate_in(form: Form) -> dict[str, Any]:
     """Every limit, so that an input which was emptied goes back to its default."""
     values = form.values()
+    if values["paper"] and "max_price_age_days" in values["mandate"]:
+        raise form.refusal(**{"mandate.max_price_age_days": "empty this, or untick “Paper portfolio”"})
     paper = {"max_price_age_days": None} if values["paper"] else {}
     return {**Mandate().model_dump(), **values["mandate"], **paper}
 
@@ -79,7 +82,7 @@ def in_words(inputs: Sequence[Input], rules: BaseModel) -> dict[str, str]:
 
 def limits_of(mandate: Mandate) -> dict[str, str]:
     """Those that limit anything."""
-    unset = in_words(MANDATE, Mandate(max_price_age_days=None)) | {"Paper portfolio": ""}
+    unset = in_words(MANDATE, Mandate(max_price_age_days=None)) | {"Paper portfolio": "", "Lot size": ""}
     return {label: words for label, words in in_words(MANDATE, mandate).items() if words != unset[label]}
 
 

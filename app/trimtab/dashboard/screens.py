@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from secrets import token_hex
+from textwrap import shorten
 from typing import Annotated, Any, NamedTuple
 from urllib.parse import quote, urlencode
 
@@ -19,10 +20,11 @@ from trimtab.auth.roles import Role
 from trimtab.auth.service import require_role
 from trimtab.auth.tables import User
 from trimtab.dashboard.forms import Form
-from trimtab.dashboard.inputs import Input
+from trimtab.dashboard.inputs import SEEN, Input
 from trimtab.dashboard.rendering import NEWS, pages, redirect, render
 from trimtab.dashboard.visitor import Poster, Visitor, csrf_token, keep, secret_of
 from trimtab.db import Database
+from trimtab.errors import ConflictError
 from trimtab.idempotency import Idempotent
 from trimtab.settings import Settings
 from trimtab.web import Config, Db, Paging
@@ -87,11 +89,22 @@ class Post(Visit):
         entered = to_json([self.form.typed, [(file.filename, file.size) for file in self.files]])
         return Idempotent(self.request, self.user, self.database, sha256(entered).hexdigest())
 
+    def require_seen(self, now: str) -> None:
+        """A stale page must not undo what somebody else has done. Once told of it, the person may go ahead."""
+        if SEEN.text(self.form.typed) != now:
+            self.form.typed |= SEEN.write(now)
+            raise ConflictError(f"nothing was done: this has changed since you saw it, and is now “{now}”")
+
 
 class Done(NamedTuple):
     message: str
     to: str = ""
     """The page that comes next. By default, the same."""
+
+    @property
+    def news(self) -> str:
+        """As many whole words as fit a cookie."""
+        return shorten(self.message, 300, placeholder=" …", break_on_hyphens=False)
 
 
 Run = Callable[[Post], Done | Response | Context]
@@ -144,7 +157,7 @@ class Screen:
                 require_role(user, *action.roles)
             outcome = action.run(Post(**vars(visit), form=form, files=files))
         if isinstance(outcome, Done):
-            return keep(request, redirect(outcome.to or request.url.path), quote(outcome.message[:300]), NEWS)
+            return keep(request, redirect(outcome.to or request.url.path), quote(outcome.news), NEWS)
         return outcome if isinstance(outcome, Response) else self._render(visit, form, outcome)
 
     def _render(self, visit: Visit, posted: Form | None = None, outcome: Context | None = None) -> Response:

@@ -16,6 +16,7 @@ from trimtab.db import fetch
 from trimtab.portfolios.service import holdings_of
 from trimtab.portfolios.tables import Holdings, Portfolio
 from trimtab.web import Reasoned
+from trimtab_models.errors import some
 from trimtab_models.market.book import latest_quotes
 
 KINDS = {"income": "Income", "fee": "Fee", "deposit": "Deposit", "withdrawal": "Withdrawal"}
@@ -74,7 +75,10 @@ def release(post: Post) -> Done:
 )
 def change_outside(post: Post) -> Done:
     values = post.form.values()
-    positions = dict.fromkeys(values.get("removed", ())) | values.get("positions", {})
+    removed, priced = dict.fromkeys(values.get("removed", ())), values.get("positions", {})
+    if both := sorted(removed.keys() & priced):
+        raise post.form.refusal(removed=f"the table above also holds {some(both)}")
+    positions = removed | priced
     routes.change_outside_positions(post.id, post.form.body(OutsideChange, positions=positions), post.user, post.once)
     return Done("The outside positions are saved.")
 

@@ -4,7 +4,7 @@ from fastapi import Response
 from sqlalchemy import select
 
 from trimtab.dashboard import entries
-from trimtab.dashboard.inputs import REASON, Choice, Choices, Tick, any_of
+from trimtab.dashboard.inputs import REASON, SEEN, Choice, Choices, Tick, any_of
 from trimtab.dashboard.names import WHICH_PORTFOLIO, names_of, portfolios_by_id
 from trimtab.dashboard.pages.jobs import CAPITAL, RETRAIN, START, submitted
 from trimtab.dashboard.pages.log import receipt_file
@@ -84,13 +84,14 @@ def reject(post: Post) -> Done:
     return Done("The model is rejected.")
 
 
-@model.action(OFFICER, REASON)
+@model.action(OFFICER, SEEN, REASON)
 def retire(post: Post) -> Done:
+    post.require_seen(routes.get_model(post.id, post.user, post.database).state)
     routes.retire_model(post.id, post.form.body(Reasoned), post.user, post.database)
     return Done("The model is retired.")
 
 
-@model.action(OFFICER, REASON)
+@model.action(OFFICER, SEEN, REASON)
 def roll_back(post: Post) -> Done:
     routes.roll_back_to_model(post.id, post.form.body(Reasoned), post.user, post.database)
     return Done("The model is back in service.")

@@ -1,10 +1,11 @@
 """The portfolios, and how each is doing."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from sqlalchemy import select
-from sqlalchemy.orm import aliased
+from sqlalchemy.orm import Session, aliased
 
 from trimtab.audit.tables import Event
 from trimtab.breakers import service as breakers
@@ -12,7 +13,7 @@ from trimtab.breakers import watching
 from trimtab.breakers.schemas import LimitChange
 from trimtab.breakers.tables import Mark, Trip, Watch
 from trimtab.dashboard.entries import entries
-from trimtab.dashboard.inputs import REASON, Choice, Percent
+from trimtab.dashboard.inputs import REASON, SEEN, Choice, Input, Percent
 from trimtab.dashboard.mandates import RHYTHMS
 from trimtab.dashboard.names import portfolios_by_id
 from trimtab.dashboard.screens import MANAGER, OFFICER, Context, Done, Post, Visit, screen
@@ -33,6 +34,11 @@ from trimtab.web import Paging, Reasoned
 from trimtab_models.evidence import figures
 
 SHOWN = 10
+LIMITS = (Percent("max_drawdown", "Drawdown"), Percent("max_lag", "Lag"))
+SCHEDULE = (
+    Choice("rebalance", "Rhythm", "On the first full row of prices in each period.", options=RHYTHMS, empty="None"),
+    Percent("drift_band", "Drift band", "When a weight is further than this from its target."),
+)
 
 
 @screen("/portfolios", "portfolios.html")
@@ -79,9 +85,22 @@ def portfolio(visit: Visit) -> Context:
         "breakers": breakers.view(session, session.get_one(Watch, found.id)),
         "open": open_one(session, found.id),
         "schedule": session.get(Schedule, found.id),
+        "seen": {"limit": _limits_seen(session, found.id), "schedule": _schedule_seen(session, found.id)},
         "rejections": Paging(limit=SHOWN).of(session, monitoring.rejected(found), Proposal.id, outcome),
         "events": entries(session, events, Paging(limit=SHOWN)).items,
     }
+
+
+def _limits_seen(session: Session, portfolio_id: str) -> str:
+    return _in_words(LIMITS, session.get(Watch, portfolio_id))
+
+
+def _schedule_seen(session: Session, portfolio_id: str) -> str:
+    return _in_words(SCHEDULE, session.get(Schedule, portfolio_id))
+
+
+def _in_words(inputs: Sequence[Input], stored: object) -> str:
+    return ", ".join(f"{x.label.lower()} {x.in_words(stored and getattr(stored, x.name)) or 'none'}" for x in inputs)
 
 
 @portfolio.action(MANAGER)
@@ -90,13 +109,10 @@ def propose(post: Post) -> Done:
     return Done("It is in the queue.", f"/proposals/{made.id}")
 
 
-@portfolio.action(
-    MANAGER,
-    Choice("rebalance", "Rhythm", "On the first full row of prices in each period.", options=RHYTHMS, empty="None"),
-    Percent("drift_band", "Drift band", "When a weight is further than this from its target."),
-    REASON,
-)
+@portfolio.action(MANAGER, SEEN, *SCHEDULE, REASON)
 def schedule(post: Post) -> Done:
+    with post.database.read() as session:
+        post.require_seen(_schedule_seen(session, post.id))
     set_schedule(post.id, post.form.body(NewSchedule), post.user, post.once)
     return Done("The schedule is saved.")
 
@@ -107,9 +123,11 @@ def reset(post: Post) -> Done:
     return Done("The breaker is reset.")
 
 
-@portfolio.action(OFFICER, Percent("max_drawdown", "Drawdown"), Percent("max_lag", "Lag"), REASON)
+@portfolio.action(OFFICER, SEEN, *LIMITS, REASON)
 def limit(post: Post) -> Done:
-    change = post.form.body(LimitChange, **{"max_drawdown": None, "max_lag": None} | post.form.values())
+    with post.database.read() as session:
+        post.require_seen(_limits_seen(session, post.id))
+    change = post.form.body(LimitChange, **{each.name: post.form.values().get(each.name) for each in LIMITS})
     breakers.change_limits(post.database, user=post.user, portfolio_id=post.id, change=change)
     return Done("The limits are saved.")
 

@@ -4,7 +4,7 @@ from trimtab.auth import routes
 from trimtab.auth.roles import GUARDED, Role
 from trimtab.auth.schemas import NewUser, RoleChange
 from trimtab.auth.tables import User
-from trimtab.dashboard.inputs import Choices, Input, Tick
+from trimtab.dashboard.inputs import SEEN, Choices, Input, Tick
 from trimtab.dashboard.pages.account import TOKEN, revoke
 from trimtab.dashboard.screens import ADMIN, Context, Done, Post, Visit, screen
 from trimtab.db import fetch
@@ -36,11 +36,23 @@ def user(visit: Visit) -> Context:
     tokens = routes.list_tokens(visit.user, visit.database, Paging(limit=1000), name).items
     found = fetch(visit.session, User, name)
     own = {role.value: role.replace("_", " ").capitalize() for role in found.own_roles}
-    return {"shown": found, "tokens": tokens, "roles": GIVEN | own, "guarded": bool(GUARDED & set(found.roles))}
+    return {
+        "shown": found,
+        "seen": _roles_seen(found),
+        "tokens": tokens,
+        "roles": GIVEN | own,
+        "guarded": bool(GUARDED & set(found.roles)),
+    }
 
 
-@user.action(ADMIN, Choices("roles", "Roles", required=True))
+def _roles_seen(found: User) -> str:
+    return ", ".join(found.own_roles).replace("_", " ")
+
+
+@user.action(ADMIN, SEEN, Choices("roles", "Roles", required=True))
 def set_roles(post: Post) -> Done:
+    with post.database.read() as session:
+        post.require_seen(_roles_seen(fetch(session, User, Input("id", "Name").parse(post.id))))
     routes.set_roles(post.id, post.form.body(RoleChange), post.user, post.database)
     return Done("The roles are saved.")
 

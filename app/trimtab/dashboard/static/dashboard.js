@@ -22,15 +22,30 @@ for (const place of document.querySelectorAll("[data-load]")) {
   );
 }
 
-const isEdited = () => [...document.querySelectorAll("textarea")].some((area) => area.value !== area.defaultValue);
+// Loading the page again would lose what was typed, also in a form that came back refused.
+let isEdited = document.querySelector(".refusal") !== null;
+document.addEventListener("input", () => (isEdited = true));
+
+const stale = Object.assign(document.createElement("p"), { className: "banner bad", role: "alert" });
+stale.textContent = "This page may be out of date: the server does not answer, or you are signed out. Load it again.";
+
+const haltsOn = (page) => page.getElementById("halted")?.textContent;
 
 // `data-live` gives the seconds between looks. Once the server leaves it off, the rest of the page has changed too.
 function keepLive(part) {
   setTimeout(async () => {
-    const page = document.hidden ? null : await fetchPage(location.href).catch(() => null);
-    const fresh = page?.getElementById(part.id);
-    if (page && !fresh?.hasAttribute("data-live") && !isEdited()) return location.replace(location.href.split("#")[0]);
-    if (!fresh || part.contains(document.activeElement)) return keepLive(part);
+    if (document.hidden) return keepLive(part);
+    const page = await fetchPage(location.href).catch(() => null);
+    if (!page) {
+      if (!stale.isConnected) document.querySelector("main").prepend(stale);
+      return keepLive(part);
+    }
+    stale.remove();
+    document.title = page.title;
+    const fresh = page.getElementById(part.id);
+    const moreChanged = !fresh?.hasAttribute("data-live") || haltsOn(page) !== haltsOn(document);
+    if (moreChanged && !isEdited) return location.replace(location.href.split("#")[0]);
+    if (!fresh || part.querySelector(":focus-visible")) return keepLive(part);
     part.replaceWith(fresh);
     keepLive(fresh);
   }, 1000 * (part.dataset.live || 2));
@@ -47,3 +62,6 @@ document.addEventListener("click", ({ target }) => {
 
 // The second click of a double click would only be told that the first had got there.
 document.addEventListener("click", (event) => event.detail > 1 && event.target.name === "action" && event.preventDefault());
+
+// This makes a reload ask for the page. It would otherwise send the form again, and make or replace another secret.
+if (document.getElementById("secrets")) history.replaceState(null, "", location.href);
