@@ -77,3 +77,13 @@ def test_fills_at_higher_prices_are_booked_and_the_next_proposal_repays_the_over
     assert [order["side"] for order in repair["orders"]] == ["sell"]
     ok(desk.fill(ok(desk.decide(repair))))
     assert float(book(desk, proposal)[0]) >= 0
+
+
+def test_a_refusal_names_every_doubt_that_confirmed_would_overrule(desk):
+    proposal = desk.approved(desk.open(table(A=[10, 10], B=[10, 10])))
+    fills = [
+        {"symbol": "A", "side": "buy", "quantity": 1, "price": 21},
+        {"symbol": "B", "side": "buy", "quantity": 1, "price": 1000, "fee": 500},
+    ]
+    cause = refusal(desk.fill(proposal, fills), 422)
+    assert all(doubt in cause for doubt in ("A: the price 21 ", "B: the price 1000 ", "B: the fee 500 "))

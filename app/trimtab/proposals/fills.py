@@ -1,7 +1,7 @@
 """Books what the broker did."""
 
+from collections.abc import Iterator
 from datetime import date, timedelta
-from decimal import Decimal
 
 from pydantic import ValidationError
 from sqlalchemy import select
@@ -21,7 +21,7 @@ from trimtab.proposals.schemas import FillReport, FillView, NewFill, ProposalVie
 from trimtab.proposals.tables import Fill, Proposal
 from trimtab.uploads import Upload
 from trimtab_models.errors import InputError, describe_invalid, some
-from trimtab_models.market.book import Order, Trade
+from trimtab_models.market.book import Trade
 from trimtab_models.market.executions import read_executions
 from trimtab_models.market.money import plain
 from trimtab_models.market.statements import Spellings
@@ -39,10 +39,14 @@ def report_fills(session: Session, *, actor: str, proposal_id: str, report: Fill
     }
     fills = [fill.model_copy(update={"symbol": ordered_as.get(fill.symbol, fill.symbol)}) for fill in report.fills]
     fills = _not_yet_booked(_not_booked_elsewhere(session, portfolio, fills), seen.fills)
-    unfilled = _unfilled_after(fills, seen, report.confirmed)
+    unfilled = _unfilled_after(fills, seen)
     if fills:
-        if late and not report.confirmed and changes_since(session, proposal, "reconciliation"):
-            raise InputError("the books have been reconciled since, and may hold these fills: if not, set confirmed")
+        doubts = list(_doubts(fills, seen))
+        if late and changes_since(session, proposal, "reconciliation"):
+            doubts.append("the books have been reconciled since, and may hold these fills")
+        # One flag overrules them all, so all are named.
+        if doubts and not report.confirmed:
+            raise InputError(f"{'; '.join(doubts)}: correct it, or set confirmed")
         _book(session, actor, portfolio, proposal, fills, since, seen.as_of)
     if not late and (report.final or not unfilled):
         lifecycle.move(session, proposal, "filled", actor, unfilled=unfilled)
@@ -130,26 +134,25 @@ def _not_yet_booked(fills: list[NewFill], booked: list[FillView]) -> list[NewFil
     return new
 
 
-def _unfilled_after(fills: list[NewFill], proposal: ProposalView, confirmed: bool) -> dict[str, str]:
+def _unfilled_after(fills: list[NewFill], proposal: ProposalView) -> dict[str, str]:
     """The quantities that these fills leave open. Refuses what was not ordered."""
-    orders, rest = {(order.symbol, order.side): order for order in proposal.orders}, dict(proposal.unfilled)
+    orders, rest = {(order.symbol, order.side) for order in proposal.orders}, dict(proposal.unfilled)
     for fill in fills:
-        if (order := orders.get((fill.symbol, fill.side))) is None:
+        if (fill.symbol, fill.side) not in orders:
             raise InputError(f"there was no order to {fill.side} {fill.symbol}")
         if fill.quantity > rest[fill.symbol]:
             raise InputError(
                 f"{fill.symbol}: {plain(fill.quantity)} is more than the {plain(rest[fill.symbol])} unfilled"
             )
-        if not confirmed and (doubt := _doubt(fill, order, proposal.value)):
-            raise InputError(f"{fill.symbol}: {doubt}: correct it, or set confirmed")
         rest[fill.symbol] -= fill.quantity
     return {symbol: plain(quantity) for symbol, quantity in rest.items() if quantity}
 
 
-def _doubt(fill: NewFill, order: Order, portfolio_value: Decimal) -> str | None:
+def _doubts(fills: list[NewFill], proposal: ProposalView) -> Iterator[str]:
     """What looks like a slip of the keyboard. A booked fill cannot be undone."""
-    if not order.price / 2 <= fill.price <= order.price * 2:
-        return f"the price {plain(fill.price)} is far from the order's {plain(order.price)}"
-    if fill.fee > max(fill.quantity * fill.price / 10, portfolio_value / 1000):
-        return f"the fee {plain(fill.fee)} is over a tenth of the fill's value"
-    return None
+    closes = {order.symbol: order.price for order in proposal.orders}
+    for fill in fills:
+        if not (close := closes[fill.symbol]) / 2 <= fill.price <= close * 2:
+            yield f"{fill.symbol}: the price {plain(fill.price)} is far from the order's {plain(close)}"
+        if fill.fee > max(fill.quantity * fill.price / 10, proposal.value / 1000):
+            yield f"{fill.symbol}: the fee {plain(fill.fee)} is over a tenth of the fill's value"
