@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from tests.browser import sign_in
 from tests.desk import PAPER, at_once, ok, refusal
 from tests.markets import table
 from trimtab.db import Database
@@ -142,4 +143,5 @@ def test_a_schedule_whose_owner_has_left_fails_once_and_aloud(desk, scheduled):
     ok(desk.admin.post("/v1/users/both/disable"))
     assert daily.close("01-05")[1:] == daily.look()[1:] == []
     assert "no longer a manager" in daily.status
+    assert "no longer a manager" in sign_in(desk, "viewer")[0].get("/").text
     assert desk.actions(daily.portfolio).count("schedule.failed") == 1

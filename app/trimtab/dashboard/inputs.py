@@ -282,7 +282,8 @@ class Rows(Input):
             try:
                 value = column.read({column.name: [text]})
             except InputError as mistake:
-                raise InputError(f"{cells[0].strip() or 'a row'}, {column.label.lower()}: {mistake}") from None
+                named = next(text for each, text in zip(self.columns, cells, strict=True) if each.label)
+                raise InputError(f"{named.strip() or 'a row'}, {column.label.lower()}: {mistake}") from None
             if not column.name.startswith("_") and (value is not None or column is self.columns[0]):
                 row[column.name] = value
         return row

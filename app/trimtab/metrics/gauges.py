@@ -58,7 +58,7 @@ def _proposals(session: Session) -> Iterator[Metric]:
     yield GaugeMetricFamily("trimtab_pending_proposals", "Proposals that await a decision.", count)
     yield GaugeMetricFamily("trimtab_pending_age_seconds", "Age of the oldest of them.", _age(oldest))
 
-    causes = select(Proposal.fallback_cause, func.count()).where(Proposal.fallback_cause.is_not(None))
+    causes = select(Proposal.fallback_cause, func.count()).filter_by(source="fallback", amends=None)
     fallbacks = CounterMetricFamily("trimtab_fallbacks", "Proposals that fell back to equal weight.", labels=["cause"])
     counts = dict(session.execute(causes.group_by(Proposal.fallback_cause)).all())
     # From zero, so that `increase` sees the first of each cause.

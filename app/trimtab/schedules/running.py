@@ -24,7 +24,7 @@ from trimtab.proposals.drafting import Origin, Sources, current_sources, drift_o
 from trimtab.proposals.lifecycle import EXPIRED
 from trimtab.proposals.schemas import Trigger
 from trimtab.proposals.tables import MOVES, Proposal
-from trimtab.schedules.tables import Schedule
+from trimtab.schedules.tables import FAILED, Schedule
 from trimtab.settings import Settings
 from trimtab_models.errors import InputError, some
 from trimtab_models.prices.actions import delisted
@@ -54,7 +54,7 @@ def propose_due(database: Database, settings: Settings) -> None:
             cause = str(error) if isinstance(error, ServiceError | InputError) else f"{error!r:.300}"
             with database.write() as session:
                 if schedule := _take(session, portfolio_id):
-                    schedule.status = f"It failed, and will try again on new prices: {cause}."
+                    schedule.status = f"{FAILED}, and will try again on new prices: {cause}."
                     audit.record(session, audit.SYSTEM, "schedule.failed", portfolio_id, cause=cause)
 
 

@@ -5,6 +5,9 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from trimtab.columns import Base
 
+FAILED = "It failed"
+"""How the status of one that failed begins."""
+
 
 class Schedule(Base):
     """With neither a rhythm nor a band it is off. The columns after the gap say how far it has got."""

@@ -13,6 +13,7 @@ from trimtab.jobs.tables import MOVES, Job
 from trimtab.proposals.lifecycle import lapse_outdated
 from trimtab.proposals.tables import Proposal
 from trimtab.registry.tables import Model
+from trimtab.schedules.tables import FAILED, Schedule
 
 
 @screen("/", "queue.html")
@@ -31,6 +32,7 @@ def queue(visit: Visit) -> Context:
         "jobs": session.scalars(select(Job).where(Job.state.in_(MOVES)).order_by(Job.id).limit(10)).all(),
         "portfolios": portfolios_by_id(session),
         "has_prices": session.scalar(select(Dataset.id).limit(1)) is not None,
+        "failed": session.scalars(select(Schedule).where(Schedule.status.startswith(FAILED))).all(),
         "splits": suspected_splits(session),
         "trips": session.scalars(watching.in_force()).all(),
     }
