@@ -139,7 +139,11 @@ def test_enter_on_the_override_decides_nothing(desk, page):
     proposal = ok(desk.propose(desk.open(table(A=[9, 9], B=[9, 9]), cash=0, positions={"A": 100})))
     page.goto(f"/proposals/{proposal['id']}")
     page.get_by_label("Reason").fill("Looked.")
-    for key in ("Tab", "Space", "Enter", "Tab", "Tab", "Enter"):
+    for key in ("Tab", "Space", "Enter"):
+        page.keyboard.press(key)
+    page.wait_for_timeout(500)  # Time for the approval that must not come.
+    assert desk.state(proposal) == "pending"
+    for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("heading", name="Rejected by officer")).to_be_visible()
 

@@ -52,7 +52,10 @@ def test_only_an_officer_changes_a_mandate_and_only_in_what_is_named(desk):
 def test_lists_page_without_gaps_or_repeats(desk):
     dataset = ok(desk.upload(random_walks(5)))["id"]
     opened = [desk.open(dataset_id=dataset)["id"] for _ in range(5)]
-    for path, key, expected in [("portfolios", "id", opened[::-1]), ("audit", "seq", list(range(1, 12)))]:
+    for path, key, expected in [
+        ("portfolios", "id", opened[::-1]),
+        ("audit", "seq", list(range(1, len(desk.users) + 7))),
+    ]:
         pages = [desk.get(path, limit=2)]
         while pages[-1]["next"]:
             pages.append(desk.get(path, limit=2, cursor=pages[-1]["next"]))

@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from itertools import chain
 from typing import Any
 
 from starlette.concurrency import run_in_threadpool
@@ -18,6 +17,7 @@ from trimtab.gateway.callers import credential_of
 
 ORDINARY_MEGABYTES = 4
 DEEPEST = 32
+TOO_DEEP = f"the JSON is nested more than {DEEPEST} deep"
 HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 """JSON can spell it, and no database can store it."""
 
@@ -66,25 +66,29 @@ class BodyLimit:
 
 def check_json(text: bytearray) -> None:
     """Malformed JSON passes: the route says where it goes wrong."""
-    too_deep = HTTPException(422, f"the JSON is nested more than {DEEPEST} deep")
     try:
-        level = [json.loads(text, object_pairs_hook=_flattened)]
+        _check_part(json.loads(text, object_pairs_hook=_without_repeats), ())
     except RecursionError:
-        raise too_deep from None
+        raise HTTPException(422, TOO_DEEP) from None
     except ValueError:
         return
-    for _ in range(DEEPEST + 1):
-        if any(isinstance(value, str) and HALF_A_CHARACTER.search(value) for value in level):
-            raise HTTPException(422, "the JSON holds half of a surrogate pair, which is no character")
-        if not (lists := [value for value in level if isinstance(value, list)]):
-            return
-        level = list(chain.from_iterable(lists))
-    raise too_deep
 
 
-def _flattened(pairs: list[tuple[str, Any]]) -> list[Any]:
-    """An object as a list. Of two quantities for one symbol, a parser would silently keep the last."""
+def _check_part(part: Any, place: tuple[str | int, ...]) -> None:
+    if isinstance(part, str) and HALF_A_CHARACTER.search(part):
+        where = ".".join(map(str, place)) or "the JSON"
+        raise HTTPException(422, f"{where:.200} holds half of a surrogate pair, which is no character")
+    if isinstance(part, dict | list):
+        if len(place) >= DEEPEST:
+            raise HTTPException(422, TOO_DEEP)
+        for key, value in part.items() if isinstance(part, dict) else enumerate(part):
+            _check_part(key, place)
+            _check_part(value, (*place, key))
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Of two quantities for one symbol, a parser would silently keep the last."""
     if len(dict(pairs)) < len(pairs):
         ((twice, _),) = Counter(key for key, _ in pairs).most_common(1)
         raise HTTPException(422, f"the JSON gives {twice!r:.80} twice in one object")
-    return list(chain.from_iterable(pairs))
+    return dict(pairs)

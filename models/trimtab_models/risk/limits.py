@@ -145,6 +145,9 @@ def _on_orders(case: Case, target: Mapping[str, float]) -> Iterator[Limit]:
         yield extreme(
             "no_trade_band", "Smallest change to a holding", "at least", changes, mandate.no_trade_band, "weight"
         )
+    if (size := mandate.two_officers_above) is not None:
+        total = sum(amounts.values(), Decimal(0))
+        yield _limit("two_officers_above", "Buys and sells for one officer", "at most", total, size, False, "money")
     lists = (("restricted", "buy", "Buys of restricted assets"), ("do_not_sell", "sell", "Sales of assets to be kept"))
     for field, barred, name in lists:
         if listed := getattr(mandate, field):

@@ -91,7 +91,7 @@ def profile(history: History, weights: Table) -> Profile:
         invested=weights.sum(),
         largest_weight=weights.max(),
         top_five=np.sort(weights)[-5:].sum(),
-        effective_assets=weights.sum() ** 2 / (weights @ weights) if weights.any() else None,
+        effective_assets=weights.sum() ** 2 / squares if (squares := weights @ weights) else None,
         risk_shares=shares,
         stresses=[*past_stresses(history, weights), *shocks(history, weights, unmeasured)],
     )

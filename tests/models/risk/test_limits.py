@@ -51,6 +51,6 @@ def test_no_field_of_the_mandate_is_forgotten():
     mandate = {"max_weight": 0.09, "min_weight": 0.01, "bounds": {"S1": {"max": 0.05}}, "max_assets": 25, "ucits": True}
     mandate |= {"groups": {"G": {"symbols": ["S2"], "max": 0.5}}, "min_cash": 0.01, "max_cash": 0.9, "min_order": 5}
     mandate |= {"restricted": ["S3"], "do_not_sell": ["S4"], "max_turnover": 1.0, "no_trade_band": 0.001}
-    mandate |= {"max_reconciliation_age_days": 5}
+    mandate |= {"max_reconciliation_age_days": 5, "two_officers_above": 0}
     limits = found(panel_of(**{f"S{i}": [10] for i in range(25)}), max_order=10**6, max_price_age_days=2, **mandate)
     assert {limit.field for limit in limits.values()} == Mandate.model_fields.keys() - {"lot_size", "lot_sizes"}

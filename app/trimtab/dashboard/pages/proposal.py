@@ -114,7 +114,7 @@ def reject(post: Post) -> Done:
 @proposal.action(
     OFFICER,
     REASON,
-    Tick("broker_confirmed", "The broker has confirmed that the orders are pulled.", when_asked=True),
+    Tick("broker_confirmed", "Broker confirmed: the broker has pulled the orders.", when_asked=True),
 )
 def cancel(post: Post) -> Done:
     routes.cancel_proposal(post.id, post.form.body(Cancellation), post.user, post.database)
