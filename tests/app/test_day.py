@@ -216,6 +216,7 @@ def test_an_admin_adds_a_user_and_a_webhook_and_each_person_keeps_their_account(
     person.submit("Add the webhook", {"URL": str(config.webhook_targets[0])}, "whsec_")
     person.submit("Send a test", says="on its way")
     person.submit("Remove", says="removed")
+    expect(page.locator("#deliveries tbody tr")).to_contain_text("a removed webhook")
 
     become(page, "Mia O'Neil", password)
     page.goto("/account")
