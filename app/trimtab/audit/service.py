@@ -11,7 +11,6 @@ from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import chain
-from trimtab.audit.schemas import EventView
 from trimtab.audit.tables import Event
 from trimtab.db import Database, take_turn
 from trimtab.errors import ConflictError, ForbiddenError, UnavailableError
@@ -48,12 +47,6 @@ def attempt(database: Database, actor: str, action: str, subject: str, /, **data
     """A transaction whose refusal is logged."""
     with refusals(database, actor, action, subject, **data), database.write() as session:
         yield session
-
-
-def events_about(session: Session, subject: str) -> list[EventView]:
-    """The latest hundred, newest first."""
-    query = select(Event).filter_by(subject=subject).order_by(Event.seq.desc()).limit(100)
-    return [EventView.of(row) for row in session.scalars(query)]
 
 
 def is_closed(session: Session) -> bool:

@@ -37,8 +37,8 @@ def entries(session: Session, query: Select[Any], paging: Paging) -> Page[Entry]
     return Page(items=list(map(_entry, session.scalars(beginnings.order_by(Event.seq.desc())))), next=page.next)
 
 
-def about(session: Session, subject: str, limit: int = 50) -> list[Entry]:
-    return entries(session, select(Event).filter_by(subject=subject), Paging(limit=limit)).items
+def about(session: Session, subject: str) -> list[Entry]:
+    return entries(session, select(Event).filter_by(subject=subject), Paging(limit=50)).items
 
 
 def _entry(beginning: str) -> Entry:

@@ -35,7 +35,7 @@ class Input:
     _: KW_ONLY
     required: bool = False
     fold: str = ""
-    """The heading under which it is folded away, until it holds something."""
+    """The heading under which it is folded away, until a refusal points to it."""
 
     widget: ClassVar[str] = "text"
     unit: ClassVar[str] = ""

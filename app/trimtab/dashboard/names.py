@@ -1,5 +1,6 @@
 """What pages call portfolios and datasets."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -28,5 +29,5 @@ def portfolios_by_id(session: Session) -> dict[str, Named]:
 def names_of(session: Session, table: type[Portfolio | Dataset]) -> dict[str, str]:
     """For a choice. Namesakes are told apart by the ends of their ids."""
     rows = sorted(session.execute(select(table.id, table.name)), key=lambda row: row.name.casefold())
-    names = [row.name for row in rows]
-    return {row.id: row.name if names.count(row.name) == 1 else f"{row.name} (…{row.id[-4:]})" for row in rows}
+    uses = Counter(row.name for row in rows)
+    return {row.id: row.name if uses[row.name] == 1 else f"{row.name} (…{row.id[-4:]})" for row in rows}

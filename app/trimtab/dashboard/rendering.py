@@ -19,7 +19,7 @@ from trimtab_models.evidence import report
 NEWS = "trimtab_news"
 """The cookie that carries an action's outcome to the next page."""
 MOST_INPUTS = 50_000
-"""A table of fills has seven inputs for each order."""
+"""A table of fills has eight inputs for each order."""
 
 
 def price(amount: Decimal) -> str:

@@ -12,7 +12,6 @@ from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import service as audit
-from trimtab.audit.schemas import EventView
 from trimtab.audit.tables import Event
 from trimtab.auth.tables import User
 from trimtab.db import Database, fetch, shared_time, take_turn
@@ -119,9 +118,10 @@ def count(session: Session, state: DeliveryState) -> int:
 
 def oldest_undelivered_seconds(session: Session) -> float:
     """The age of the oldest message that is still to be sent, in the outbox or not yet. Zero if there is none."""
-    times = [session.scalar(select(func.min(Delivery.created_at)).filter_by(state="waiting"))]
-    if seq := session.scalar(_news(session).limit(1)):
-        times.append(EventView.of(session.get_one(Event, seq)).time)
+    times = [
+        session.scalar(select(func.min(Delivery.created_at)).filter_by(state="waiting")),
+        session.scalar(_news(session).with_only_columns(Event.time).limit(1)),
+    ]
     now = shared_time(session)
     return max([0, *((now - time).total_seconds() for time in times if time)])
 

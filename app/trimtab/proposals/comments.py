@@ -1,12 +1,11 @@
 """Comments on a proposal. They are kept in the log alone, so none can be changed or withdrawn."""
 
-from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from trimtab import clock
 from trimtab.audit import service as audit
 from trimtab.audit.schemas import EventView
-from trimtab.audit.tables import Event
+from trimtab.audit.search import matching
 from trimtab.auth.roles import Role
 from trimtab.auth.service import require_role
 from trimtab.auth.tables import User
@@ -26,7 +25,7 @@ def add(session: Session, *, user: User, proposal_id: str, text: str) -> Comment
 
 def on(session: Session, proposal_id: str) -> list[Comment]:
     """Oldest first, with those on the proposals that it amends."""
-    subjects = [each.id for each in lineage(session, fetch(session, Proposal, proposal_id))]
-    rows = session.scalars(select(Event).where(Event.subject.in_(subjects)).order_by(Event.seq))
-    events = (EventView.of(row) for row in rows if row.action == ACTION)
+    chain = lineage(session, fetch(session, Proposal, proposal_id))
+    rows = (row for each in chain for row in session.scalars(matching(each.id, ACTION)))
+    events = map(EventView.of, sorted(rows, key=lambda row: row.seq))
     return [Comment(author=event.actor, time=event.time, text=event.data["text"]) for event in events]

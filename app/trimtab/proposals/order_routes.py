@@ -32,7 +32,7 @@ def order_file(
 ) -> Response:
     """Release the orders, as a download."""
     file = release_orders(database, actor=user.name, proposal_id=proposal_id, format=format, routing=routing)
-    headers = {"Content-Disposition": f'attachment; filename="{proposal_id}.{format}"', "Cache-Control": "no-store"}
+    headers = {"Content-Disposition": f'attachment; filename="{proposal_id}.{format}"'}
     return ANSWERS[format](file, headers=headers)
 
 

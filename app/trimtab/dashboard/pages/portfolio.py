@@ -127,7 +127,8 @@ def reset(post: Post) -> Done:
 def limit(post: Post) -> Done:
     with post.database.read() as session:
         post.require_seen(_limits_seen(session, post.id))
-    change = post.form.body(LimitChange, **{each.name: post.form.values().get(each.name) for each in LIMITS})
+    values = post.form.values()
+    change = post.form.body(LimitChange, **{each.name: values.get(each.name) for each in LIMITS})
     breakers.change_limits(post.database, user=post.user, portfolio_id=post.id, change=change)
     return Done("The limits are saved.")
 

@@ -12,7 +12,7 @@ from trimtab.web import Paging
 def webhooks(visit: Visit) -> Context:
     found = routes.list_webhooks(visit.user, visit.database, Paging(limit=1000)).items
     return {
-        "webhooks": [each for each in found if each.active],
+        "webhooks": found,
         "urls": {each.id: each.url for each in found},
         "page": routes.list_deliveries(visit.user, visit.database, visit.paging, **visit.filter.values()),
         "allowed": visit.settings.webhook_targets,
